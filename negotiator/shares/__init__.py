@@ -1,0 +1,1 @@
+"""Who is entitled to how much. Pure."""

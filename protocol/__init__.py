@@ -1,0 +1,1 @@
+"""HTCondor's wire protocol. It knows nothing of scheduling, and is internal to exact-negotiator."""

@@ -1,0 +1,118 @@
+"""A ClassAd as it travels: attribute names and unevaluated expression text, in the wire's old syntax."""
+
+import math
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
+from typing import Self
+
+Value = str | bool | int | float | None | Sequence["Value"]
+
+_STRING = re.compile(r'"((?:[^"\\]|\\"|\\(?!"))*+|(?:[^"\\]|\\"(?!\Z)|\\(?!"))*+\\)"')
+_INTEGER = re.compile(r"[-+]?[0-9]{1,19}")
+_REAL = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
+
+
+def literal(value: Value) -> str:
+    """`value` as expression text. The old syntax has one escape, for the quote."""
+    if isinstance(value, str):
+        return '"' + value.replace('"', '\\"') + '"'
+    if value is None:
+        return "undefined"
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    if isinstance(value, int):
+        return str(value)
+    if isinstance(value, float):
+        return repr(float(value)) if math.isfinite(value) else f'real("{value}")'
+    return "{ " + ",".join(map(literal, value)) + " }"
+
+
+@lru_cache(maxsize=4096)
+def _layout(names: tuple[str, ...]) -> tuple[tuple[str, ...], dict[str, int]]:
+    """Names and their positions, shared by all ads of one shape. Of two equal names the later wins."""
+    return names, {name.lower(): position for position, name in enumerate(names)}
+
+
+class Ad(Mapping[str, str]):
+    """An immutable map from attribute name, in any letter case, to expression text."""
+
+    __slots__ = ("names", "positions", "texts")
+
+    def __init__(self, attributes: Mapping[str, str] | None = None) -> None:
+        attributes = attributes or {}
+        self.names, self.positions = _layout(tuple(attributes))
+        self.texts = tuple(attributes.values())
+
+    @classmethod
+    def from_parts(cls, names: tuple[str, ...], texts: tuple[str, ...]) -> Self:
+        ad = cls.__new__(cls)
+        ad.names, ad.positions = _layout(names)
+        ad.texts = texts
+        return ad
+
+    @classmethod
+    def of(cls, values: Mapping[str, Value] | None = None, /, **more: Value) -> Self:
+        """An ad of literals, from Python values."""
+        return cls({name: literal(value) for name, value in {**(values or {}), **more}.items()})
+
+    def __getitem__(self, name: str) -> str:
+        return self.texts[self.positions[name.lower()]]
+
+    def __contains__(self, name: object) -> bool:
+        return isinstance(name, str) and name.lower() in self.positions
+
+    def __iter__(self) -> Iterator[str]:
+        return (self.names[position] for position in self.positions.values())
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    def __repr__(self) -> str:
+        # Values stay out: an ad may hold a claim id.
+        return f"<Ad {self.string('Name') or ''} of {len(self)} attributes>"
+
+    def text(self, name: str) -> str | None:
+        position = self.positions.get(name.lower())
+        return None if position is None else self.texts[position]
+
+    def string(self, name: str) -> str | None:
+        """The attribute's value if it is a string literal."""
+        found = _STRING.fullmatch(self.text(name) or "")
+        return found[1].replace('\\"', '"') if found else None
+
+    def number(self, name: str) -> int | float | None:
+        """The attribute's value if it is an integer or real literal."""
+        text = self.text(name) or ""
+        if _INTEGER.fullmatch(text):
+            return int(text)
+        return float(text) if _REAL.fullmatch(text) else None
+
+    def integer(self, name: str) -> int | None:
+        """The attribute's value if it is an integer literal."""
+        text = self.text(name) or ""
+        return int(text) if _INTEGER.fullmatch(text) else None
+
+    def boolean(self, name: str) -> bool | None:
+        """The attribute's value if it is a boolean literal."""
+        return {"true": True, "false": False}.get((self.text(name) or "").lower())
+
+    def updated(self, changes: Mapping[str, str]) -> Self:
+        """A copy with these attributes set."""
+        names, texts = list(self.names), list(self.texts)
+        for name, text in changes.items():
+            position = self.positions.get(name.lower())
+            if position is None:
+                names.append(name)
+                texts.append(text)
+            else:
+                texts[position] = text
+        return self.from_parts(tuple(names), tuple(texts))
+
+    def without(self, names: Iterable[str]) -> Self:
+        """This ad, less these attributes."""
+        dropped = {name.lower() for name in names} & self.positions.keys()
+        if not dropped:
+            return self
+        kept = [position for name, position in self.positions.items() if name not in dropped]
+        return self.from_parts(tuple(self.names[i] for i in kept), tuple(self.texts[i] for i in kept))
