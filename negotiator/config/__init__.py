@@ -1,0 +1,1 @@
+"""The pool's configuration, read once and turned into immutable values."""

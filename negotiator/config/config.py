@@ -1,0 +1,100 @@
+"""A snapshot of the pool's configuration, and typed reads of it."""
+
+import math
+import re
+from collections.abc import Iterator, Mapping
+from fractions import Fraction
+from typing import TypeVar
+
+from negotiator.config.knobs import DEFAULTS
+from negotiator.matching.evaluate import evaluate
+from negotiator.matching.syntax import parse_error
+from protocol.ad import Ad
+
+_DECIMAL = re.compile(r"[-+]?([0-9]{1,99}\.?[0-9]{0,99}|\.[0-9]{1,99})([eE][-+]?[0-9]{1,3})?")
+_BOOLEANS = {"true": True, "false": False}
+_Value = TypeVar("_Value")
+
+
+class ConfigError(Exception):
+    """A configuration that cannot be used. The message names the knob and its value."""
+
+    @classmethod
+    def of(cls, name: str, value: object, problem: str) -> "ConfigError":
+        return cls(f"{name} = {value}: {problem}")
+
+
+class Config:
+    """Expanded values by name, in any letter case. A knob that is absent has stock's default."""
+
+    def __init__(self, values: Mapping[str, str]) -> None:
+        self._values = {name.upper(): (name, value.strip()) for name, value in values.items()}
+
+    def items(self) -> Iterator[tuple[str, str]]:
+        """Every value that was given, under the name as it was spelt."""
+        return iter(self._values.values())
+
+    def overridden(self, changes: Mapping[str, str]) -> "Config":
+        return Config({**dict(self.items()), **changes})
+
+    def text(self, name: str) -> str | None:
+        """The value, or None if it is empty. Setting a knob to nothing removes its default."""
+        given = self._values.get(name.upper())
+        return (given[1] if given else DEFAULTS.get(name.upper())) or None
+
+    def names(self, name: str) -> list[str]:
+        """The entries of a list that commas or blanks separate."""
+        return (self.text(name) or "").replace(",", " ").split()
+
+    def expression(self, name: str) -> str | None:
+        """The text of a ClassAd expression, on one line."""
+        text = self.text(name)
+        if text is None:
+            return None
+        text = " ".join(line.strip() for line in text.split("\n"))
+        if problem := parse_error(text):
+            raise ConfigError.of(name, text, f"not a ClassAd expression ({problem})")
+        return text
+
+    def fraction(self, name: str) -> Fraction | None:
+        """A number, exactly as its decimal text says: 0.1 is 1/10."""
+        text = self._scalar(name)
+        return None if text is None else _number(name, text, "not a number")
+
+    def integer(self, name: str, minimum: int | None = None, *, default: int | None = None) -> int:
+        """A whole number; as in stock, a real is truncated."""
+        number = self.fraction(name)
+        if number is None:
+            return _required(name, default)
+        if minimum is not None and int(number) < minimum:
+            raise ConfigError.of(name, self.text(name), f"must be at least {minimum}")
+        return int(number)
+
+    def boolean(self, name: str, default: bool | None = None) -> bool:
+        text = self._scalar(name)
+        if text is None:
+            return _required(name, default)
+        if text.lower() in _BOOLEANS:
+            return _BOOLEANS[text.lower()]
+        return _number(name, text, "not true or false") != 0
+
+    def _scalar(self, name: str) -> str | None:
+        """Numbers and booleans have no empty value, so one that is set to nothing keeps its default."""
+        return self.text(name) or DEFAULTS.get(name.upper()) or None
+
+
+def _required(name: str, default: _Value | None) -> _Value:
+    if default is None:
+        raise ConfigError(f"{name} is not set")
+    return default
+
+
+def _number(name: str, text: str, problem: str) -> Fraction:
+    if _DECIMAL.fullmatch(text):
+        return Fraction(text)
+    value = None if parse_error(text) else evaluate(text, Ad(), None)
+    if isinstance(value, int):
+        return Fraction(value)
+    if isinstance(value, float) and math.isfinite(value):
+        return Fraction(f"{value:.15g}")
+    raise ConfigError.of(name, text, problem)
