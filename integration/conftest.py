@@ -1,0 +1,58 @@
+"""Real HTCondor for the integration tests.
+
+`release` runs a test once on each release; `newest` and `oldest` give just one. `make_pool(release, **options)` takes
+the options of `Pool` and gives a started pool that ends with the test; `make_shared_pool` ends it with the module.
+"""
+
+from contextlib import ExitStack
+
+import pytest
+
+from negotiator.lab.debian import SUITES
+from negotiator.lab.pool import Pool
+from negotiator.lab.releases import find_release
+
+LIVE_POOLS = []
+
+
+@pytest.fixture(scope="session", params=SUITES)
+def release(request):
+    return find_release(request.param)
+
+
+@pytest.fixture(scope="session")
+def oldest():
+    return find_release(SUITES[0])
+
+
+@pytest.fixture(scope="session")
+def newest():
+    return find_release(SUITES[-1])
+
+
+def pool_factory():
+    with ExitStack() as stack:
+
+        def make(release, **options):
+            pool = stack.enter_context(Pool(release, **options))
+            LIVE_POOLS.append(pool)
+            stack.callback(LIVE_POOLS.remove, pool)
+            return pool
+
+        yield make
+
+
+make_pool = pytest.fixture(pool_factory, name="make_pool")
+make_shared_pool = pytest.fixture(pool_factory, name="make_shared_pool", scope="module")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    """A failure shows the ends of the logs, and keeps them whole."""
+    report = yield
+    if report.failed:
+        for pool in LIVE_POOLS:
+            kept = item.config._tmp_path_factory.mktemp("logs")
+            pool.keep_logs(kept)
+            report.sections.append((f"pool logs, kept in {kept}", pool.log_tails()))
+    return report

@@ -1,0 +1,1 @@
+"""Throwaway pools, and experiments on them."""

@@ -1,0 +1,5 @@
+"""The one failure that the lab reports to people."""
+
+
+class LabError(Exception):
+    """An experiment could not be set up or run. The message says why and what to do."""
