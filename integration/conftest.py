@@ -46,6 +46,14 @@ make_pool = pytest.fixture(pool_factory, name="make_pool")
 make_shared_pool = pytest.fixture(pool_factory, name="make_shared_pool", scope="module")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that share a pool stay on one xdist worker."""
+    for item in items:
+        if "make_shared_pool" in item.fixturenames:
+            item.add_marker(pytest.mark.xdist_group(item.path.stem))
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
     """A failure shows the ends of the logs, and keeps them whole."""

@@ -90,7 +90,8 @@ class Pool:
     def environment(self) -> dict[str, str]:
         """All that a tool or daemon of this pool needs."""
         path = os.pathsep.join([self.release.search_path, str(PROGRAMS), os.defpath])
-        return {"CONDOR_CONFIG": str(self.config_file), "PATH": path, "HOME": str(self.folder), "LANG": "C.UTF-8"}
+        places = {"CONDOR_CONFIG": str(self.config_file), "PATH": path, "HOME": str(self.folder)}
+        return places | {"LANG": "C.UTF-8", "TZ": "UTC"}
 
     def run(self, *command: str | Path, stdin: str = "", check: bool = True) -> subprocess.CompletedProcess[str]:
         """Run a tool, such as `condor_q` or `negotiator`, as the pool's user."""
@@ -120,7 +121,8 @@ class Pool:
         return int(answer.stdout.partition(".")[0])
 
     def jobs(self, *attributes: str, constraint: str = "true") -> list[dict[str, Any]]:
-        """The queued jobs of every schedd: the named attributes, or all."""
+        """The queued jobs of every schedd, with their ids and the named attributes, or with all."""
+        attributes = attributes and ("ClusterId", "ProcId", *attributes)  # condor_q merges jobs that lack an id.
         queues = (["condor_q", "-allusers", "-name", layout.schedd_name(n + 1)] for n in range(self.schedds))
         return [job for queue in queues for job in self._query(queue, attributes, constraint)]
 
@@ -260,13 +262,15 @@ class Pool:
         return "\n".join([*parts, self._config, ""])
 
     def _require_readable_installation(self) -> None:
-        needed = [PROGRAMS / "negotiatord", Path(sys.executable).resolve(), Path(__file__)]
-        for path in needed:
-            if self.run("test", "-r", path, check=False).returncode:
-                raise LabError(
-                    f"the pool runs as user {self.user.pw_name}, who cannot read {path}. Install exact-negotiator "
-                    "where that user can, with the system's Python: /usr/bin/python3 -m venv /opt/exact-negotiator"
-                )
+        try:
+            self.run("test", "-x", PROGRAMS / "negotiatord")
+            self.run(sys.executable, "-c", "import negotiator.lab")
+        except LabError:
+            raise LabError(
+                f"the pool runs as user {self.user.pw_name}, who cannot run {PROGRAMS / 'negotiatord'} or read its "
+                "Python or its code. Install exact-negotiator where that user can, with the system's Python: "
+                "/usr/bin/python3 -m venv /opt/exact-negotiator"
+            ) from None
 
     def _issue_token(self) -> None:
         """One signing key, and one token that the daemons and the tools share."""
