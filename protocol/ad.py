@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
+from itertools import compress
 from typing import Self
 
 Value = str | bool | int | float | None | Sequence["Value"]
@@ -34,6 +35,11 @@ def _layout(names: tuple[str, ...]) -> tuple[tuple[str, ...], dict[str, int]]:
     return names, {name.lower(): position for position, name in enumerate(names)}
 
 
+@lru_cache(maxsize=1024)
+def _kept(names: tuple[str, ...], dropped: frozenset[str]) -> tuple[bool, ...]:
+    return tuple(name.lower() not in dropped for name in names)
+
+
 class Ad(Mapping[str, str]):
     """An immutable map from attribute name, in any letter case, to expression text."""
 
@@ -45,9 +51,9 @@ class Ad(Mapping[str, str]):
         self.texts = tuple(attributes.values())
 
     @classmethod
-    def from_parts(cls, names: tuple[str, ...], texts: tuple[str, ...]) -> Self:
+    def from_parts(cls, names: tuple[str, ...], texts: tuple[str, ...], share_layout: bool = True) -> Self:
         ad = cls.__new__(cls)
-        ad.names, ad.positions = _layout(names)
+        ad.names, ad.positions = (_layout if share_layout else _layout.__wrapped__)(names)
         ad.texts = texts
         return ad
 
@@ -111,8 +117,8 @@ class Ad(Mapping[str, str]):
 
     def without(self, names: Iterable[str]) -> Self:
         """This ad, less these attributes."""
-        dropped = {name.lower() for name in names} & self.positions.keys()
+        dropped = self.positions.keys() & map(str.lower, names)
         if not dropped:
             return self
-        kept = [position for name, position in self.positions.items() if name not in dropped]
-        return self.from_parts(tuple(self.names[i] for i in kept), tuple(self.texts[i] for i in kept))
+        kept = _kept(self.names, frozenset(dropped))
+        return self.from_parts(tuple(compress(self.names, kept)), tuple(compress(self.texts, kept)))

@@ -1,0 +1,99 @@
+"""A daemon's security state: the settings of the moment, and the sessions that outlive them."""
+
+import asyncio
+import secrets
+import time
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+import structlog
+
+from protocol.address import Address, parse_ip
+from protocol.commands import Level
+from protocol.inherit import Inheritance
+from protocol.peer import OUR_VERSION, parse_version
+from protocol.security.authorization import Host, named_host
+from protocol.security.knobs import Knobs, Lookup, list_secrets, read_secret
+from protocol.security.policy import STOCK_METHODS, method_names
+from protocol.security.sessions import Credential, Session, SessionCache, ready_made
+from protocol.security.settings import Settings
+from protocol.stream import Stream
+
+_ADMIN_SECONDS = 1800
+_FAMILY_LEVELS = [level for level in Level if level is not Level.CONFIG]
+
+
+class Security:
+    """`read_secret` and `list_secrets` open key and token files and their directories, as root if need be."""
+
+    def __init__(
+        self,
+        lookup: Lookup,
+        read_secret: Callable[[Path], bytes] = read_secret,
+        list_secrets: Callable[[Path], list[str]] = list_secrets,
+        subsystem: str = "NEGOTIATOR",
+    ) -> None:
+        self._files = read_secret, list_secrets
+        self._subsystem = subsystem
+        self._lacking: set[str] = set(method_names(STOCK_METHODS))
+        self.accepted = SessionCache[str]()
+        self.initiated = SessionCache[tuple[Address, int]]()
+        self.parent_address: Address | None = None
+        self.parent: Session | None = None
+        self.family: Session | None = None
+        self._administrators = SessionCache[str]()
+        self.reconfigure(lookup)
+
+    def reconfigure(self, lookup: Lookup) -> None:
+        """Take new settings and keep the sessions. After a SettingError the old settings stay."""
+        self.settings = Settings(Knobs(lookup, *self._files), self._subsystem)
+        lacking = {name for policy in self.settings.policies.values() for name in policy.lacking} - self._lacking
+        if lacking:
+            self._lacking |= lacking
+            structlog.get_logger().warning(f"Skipping unsupported authentication methods: {', '.join(sorted(lacking))}")
+
+    def inherit(self, inheritance: Inheritance) -> None:
+        """Import the sessions that the master shares with us, and with all its children."""
+        self.parent_address = inheritance.parent_address
+        if inheritance.parent_key:
+            self.parent = ready_made(inheritance.parent_key, "condor@parent", Level.ADMINISTRATOR, Level.DAEMON)
+            self.parent.local_only = True
+        if inheritance.family_key:
+            self.family = ready_made(inheritance.family_key, "condor@family", *_FAMILY_LEVELS)
+            self.family.local_only = True
+
+    def admin_capability(self, commands: Iterable[int]) -> str | None:
+        """A new key to `commands`, which the collector hands to its administrators. None if that is turned off."""
+        if not self.settings.remote_administration:
+            return None
+        valid = ",".join(str(int(command)) for command in sorted(commands))
+        version = ".".join(map(str, parse_version(OUR_VERSION)))
+        details = f'[Encryption="YES";Integrity="YES";CryptoMethodsList="AES";ShortVersion="{version}";'
+        capability = f'admin_{secrets.token_hex(16)}#{details}ValidCommands="{valid}";]{secrets.token_hex(32)}'
+        session = ready_made(capability, "collector-side@matchsession", Level.ADMINISTRATOR)
+        session.expires = time.time() + _ADMIN_SECONDS
+        self._administrators.add(session.id, session)
+        return capability
+
+    def resumable(self, session_id: str) -> Session | None:
+        """The session that a client names, if the present settings still honour it."""
+        for inherited in (self.parent, self.family if self.settings.use_family else None):
+            if inherited and inherited.id == session_id:
+                return inherited
+        if self.settings.remote_administration and (session := self._administrators.get(session_id)):
+            return session
+        session = self.accepted.get(session_id)
+        claims = session.credential.token_claims if session else None
+        return None if claims and self.settings.keyring.objection_to(claims) else session
+
+    async def levels(self, stream: Stream, credential: Credential) -> frozenset[Level]:
+        """The levels that the lists give to the peer, that its token covers, and whose policy the connection meets."""
+        ip = parse_ip(stream.peer.address.host)
+        assert ip, "a connected socket has an IP address"
+        settings = self.settings
+        host = await asyncio.to_thread(named_host, ip) if settings.authorization.needs_host_names else Host(ip)
+        return frozenset(
+            level
+            for level in settings.authorization.levels(credential.identity, host) & credential.scope
+            if settings.policies[level].accepts(credential.method, stream.framer.encrypted)
+        )

@@ -1,0 +1,92 @@
+"""Typed access to the configuration, and to the secret files that it names."""
+
+import errno
+import os
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from protocol.commands import Level
+from protocol.errors import SettingError
+
+Lookup = Callable[[str], str | None]
+
+_TRUE = ("true", "t", "yes", "1")
+_FALSE = ("false", "f", "no", "0")
+
+
+def read_secret(path: Path) -> bytes:
+    """A key or token file. One that others can read is no secret, and stock daemons refuse it too."""
+    with open(path, "rb") as file:
+        if os.fstat(file.fileno()).st_mode & 0o077:
+            raise PermissionError(errno.EACCES, "it is open to group or others; chmod it to 0600", str(path))
+        return file.read()
+
+
+def list_secrets(directory: Path) -> list[str]:
+    return os.listdir(directory)
+
+
+def split_list(text: str | None) -> list[str]:
+    return (text or "").replace(",", " ").split()
+
+
+@dataclass(frozen=True, slots=True)
+class Knobs:
+    lookup: Lookup
+    read_secret: Callable[[Path], bytes] = read_secret
+    list_secrets: Callable[[Path], list[str]] = list_secrets
+
+    def text(self, name: str) -> str:
+        return (self.lookup(name) or "").strip()
+
+    def flag(self, name: str, default: bool) -> bool:
+        value = self.text(name).lower()
+        if value not in ("", *_TRUE, *_FALSE):
+            raise SettingError(f"{name} must be true or false, not {value!r}")
+        return value in _TRUE if value else default
+
+    def is_off(self, name: str) -> bool:
+        """For a knob that may also be `auto`."""
+        return self.text(name).lower() in _FALSE
+
+    def integer(self, name: str, default: int) -> int:
+        value = self.text(name)
+        if not value:
+            return default
+        number = int(value) if re.fullmatch("-?[0-9]{1,18}", value) else _evaluate(value)
+        if not isinstance(number, int | float) or type(number) not in (int, float) or not abs(number) < 2**63:
+            raise SettingError(f"{name} must be a number, not {value!r}")
+        return int(number)
+
+    def name_for(self, level: Level, *patterns: str) -> str:
+        """The knob that speaks for `level`: the first one set, from its own through those it falls back to."""
+        chain = [level.name]
+        if level.name.startswith("ADVERTISE_"):
+            chain.append("DAEMON")
+        if chain[-1] == "DAEMON" and self.flag("LEGACY_ALLOW_SEMANTICS", False):
+            chain.append("WRITE")
+        names = [pattern.format(link) for link in [*chain, "DEFAULT"] for pattern in patterns]
+        return next(filter(self.text, names), names[-1])
+
+    def secrets_in(self, directory: str) -> list[Path]:
+        """The files of a directory of keys or tokens, in order, less editors' and packagers' leftovers."""
+        try:
+            names = sorted(self.list_secrets(Path(directory))) if directory else []
+        except OSError:
+            return []
+        return [Path(directory, name) for name in names if not self.is_leftover(name)]
+
+    def is_leftover(self, file_name: str) -> bool:
+        pattern = self.text("LOCAL_CONFIG_DIR_EXCLUDE_REGEXP")
+        return bool(pattern and re.search(pattern, file_name))
+
+
+def _evaluate(expression: str) -> object:
+    import classad2  # Slow to load, and nearly every value is a plain number.
+
+    try:
+        return classad2.ExprTree(expression).eval()
+    except classad2.ClassAdException:
+        return None

@@ -1,0 +1,240 @@
+"""Values as bytes inside a message. Once a stream is encrypted, its strings are `counted`: a length goes first."""
+
+import math
+import struct
+import sys
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import lru_cache
+
+from protocol import limits
+from protocol.ad import Ad
+from protocol.errors import Malformed, TooLarge, Truncated
+
+_INTEGER = struct.Struct(">q")
+_MANTISSA_SCALE = 2**31 - 1
+_NULL_STRING = b"\xad"
+_SECRET_MARKER = b"ZKM"
+# In a counted ad, a line's NUL and the high bytes of the next length, if that is below 64 KiB.
+_COUNTED_GAP = bytes(7)
+
+
+@dataclass(frozen=True, slots=True)
+class NoTrailer:
+    """An ad to send without the two type strings, as a few replies are."""
+
+    ad: Ad
+
+
+WireValue = int | float | str | bytes | Ad | NoTrailer | None  # None is the null string
+
+
+def _bytes(text: str) -> bytes:
+    return text.encode(errors="surrogateescape")
+
+
+def _text(data: bytes) -> str:
+    return data.decode(errors="surrogateescape")
+
+
+def encode(values: Iterable[WireValue], counted: bool) -> bytes:
+    return b"".join([_encode(value, counted) for value in values])
+
+
+def _encode(value: WireValue, counted: bool) -> bytes:
+    if isinstance(value, int):
+        return _INTEGER.pack(value)
+    if isinstance(value, str):
+        return _strings(value + "\0", 1, counted)
+    if isinstance(value, bytes):
+        return value
+    if value is None:
+        return _INTEGER.pack(1) + _NULL_STRING if counted else _NULL_STRING
+    if isinstance(value, float):
+        mantissa, exponent = math.frexp(value)
+        return _INTEGER.pack(int(mantissa * _MANTISSA_SCALE)) + _INTEGER.pack(exponent)
+    ad, trailers = (value.ad, 0) if isinstance(value, NoTrailer) else (value, 2)
+    lines = _template(ad.names) % ad.texts + "\0" * trailers
+    return _INTEGER.pack(len(ad.names)) + _strings(lines, len(ad.names) + trailers, counted)
+
+
+@lru_cache(maxsize=1024)
+def _template(names: tuple[str, ...]) -> str:
+    return "".join(f"{name.replace('%', '%%')} = %s\0" for name in names)
+
+
+@lru_cache(maxsize=4096)
+def _gap_before(length: int) -> bytes:
+    return b"\0" + _INTEGER.pack(length + 1)
+
+
+def _strings(terminated: str, count: int, counted: bool) -> bytes:
+    """`count` strings, given as one text with a NUL after each."""
+    data = _bytes(terminated)
+    if data.count(0) != count:
+        raise Malformed("text with a NUL character cannot be sent")
+    if not counted:
+        return data
+    strings = data.split(b"\0")[:-1]
+    parts = [b"\0"] * (2 * count + 1)
+    parts[:-1:2] = map(_gap_before, map(len, strings))
+    parts[1::2] = strings
+    return b"".join(parts)[1:]
+
+
+def _attribute(line: bytes) -> tuple[str, str]:
+    name, equals, text = _text(line).partition("=")
+    name = name.strip()
+    if not equals or not name:
+        raise Malformed("a line of an ad is not of the form Name = value")
+    return sys.intern(name), text.strip(" \t")
+
+
+class _Lines(dict[bytes, tuple[str, str]]):
+    """Name and text of recent lines. A pool's ads repeat most lines, which are thus parsed and stored once."""
+
+    _BUDGET = 32 * limits.MIB
+    _OVERHEAD = 200
+
+    def __init__(self, counted: bool) -> None:
+        self._counted = counted
+        self._size = 0
+
+    def __missing__(self, piece: bytes) -> tuple[str, str]:
+        line = piece[2:] if self._counted else piece
+        if self._counted and (0 in line or int.from_bytes(piece[:2]) != len(line) + 1):
+            raise Malformed("a string is not as long as it says")
+        self._size += 2 * len(piece) + self._OVERHEAD
+        if self._size > self._BUDGET:
+            self.clear()
+            self._size = 0
+        attribute = self[piece] = _attribute(line)
+        return attribute
+
+
+_LINES = {False: _Lines(counted=False), True: _Lines(counted=True)}
+
+
+class Reader:
+    """Takes values from the front of a message. Only `bulk` readers, of replies we asked for, may fill our caches."""
+
+    __slots__ = ("_bulk", "_counted", "_data", "position")
+
+    def __init__(self, data: bytes, counted: bool = False, bulk: bool = False) -> None:
+        self._data = data
+        self._counted = counted
+        self._bulk = bulk
+        self.position = 0
+
+    @property
+    def remaining(self) -> int:
+        return len(self._data) - self.position
+
+    def raw(self, length: int) -> bytes:
+        if length < 0:
+            raise Malformed("a length is negative")
+        if length > self.remaining:
+            raise Truncated("the message ends too early")
+        self.position += length
+        return self._data[self.position - length : self.position]
+
+    def integer(self) -> int:
+        return int.from_bytes(self.raw(8), signed=True)
+
+    def real(self) -> float:
+        try:
+            return math.ldexp(self.integer() / _MANTISSA_SCALE, self.integer())
+        except OverflowError:
+            raise Malformed("a real number is out of range") from None
+
+    def string(self) -> str:
+        """The next string. A null string reads as an empty one."""
+        return _text(self._string())
+
+    def _string(self) -> bytes:
+        if self._counted:
+            data = self.raw(self.integer())
+        elif self._data.startswith(_NULL_STRING, self.position):
+            data = self.raw(1)
+        else:
+            end = self._data.find(0, self.position)
+            if end < 0:
+                raise Truncated("the message ends inside a string")
+            data = self.raw(end + 1 - self.position)
+        if data == _NULL_STRING:
+            return b""
+        if not data or data.find(0) != len(data) - 1:
+            raise Malformed("a string is not as long as it says")
+        return data[:-1]
+
+    def ad(self, trailer: bool = True) -> Ad:
+        count = self.integer()
+        if count < 0:
+            raise Malformed("an ad has a negative number of attributes")
+        if count > limits.AD_ATTRIBUTES:
+            raise TooLarge(f"an ad has more than {limits.AD_ATTRIBUTES} attributes")
+        attributes = (self._bulk and self._lines_at_once(count)) or [self._line() for _ in range(count)]
+        if trailer:
+            self._string()
+            self._string()
+        names, texts = zip(*attributes, strict=True) if attributes else ((), ())
+        return Ad.from_parts(names, texts, share_layout=self._bulk)
+
+    def _line(self) -> tuple[str, str]:
+        line = self._string()
+        return _attribute(self._string() if line == _SECRET_MARKER else line)
+
+    def _lines_at_once(self, count: int) -> list[tuple[str, str]] | None:
+        """The next lines by one split, or None if they are unusual and must be read one by one."""
+        gap = _COUNTED_GAP if self._counted else b"\0"
+        lead = gap[1:]
+        if not self._data.startswith(lead, self.position):
+            return None
+        start = self.position + len(lead)
+        window = self._data[start : start + 256 * count + 8192]
+        pieces = window.split(gap, count)
+        rest = pieces.pop()
+        if len(pieces) != count or not count:
+            return None
+        try:
+            attributes = list(map(_LINES[self._counted].__getitem__, pieces))
+        except Malformed:
+            return None
+        self.position += len(window) - len(rest)
+        return attributes
+
+
+class AdList:
+    """Parses a reply of the form `[1, ad, 1, ad, ..., 0]` from its pieces, as they arrive."""
+
+    def __init__(self, counted: bool) -> None:
+        self._counted = counted
+        self._pending = bytearray()
+        self._worth_trying = 0
+        self._bytes = 0
+        self._ads = 0
+
+    def feed(self, data: bytes, last: bool) -> list[Ad]:
+        """The ads that `data` completes."""
+        self._pending += data
+        self._bytes += len(data)
+        if self._bytes > limits.REPLY_BYTES or self._ads > limits.REPLY_ADS:
+            raise TooLarge(f"a reply has more than {limits.REPLY_ADS} ads or {limits.REPLY_BYTES} bytes")
+        if len(self._pending) < self._worth_trying and not last:
+            return []
+        reader = Reader(bytes(self._pending), self._counted, bulk=True)
+        ads, parsed = [], 0
+        try:
+            while reader.integer():
+                ads.append(reader.ad())
+                parsed = reader.position
+        except Truncated:
+            if last:
+                raise
+        del self._pending[:parsed]
+        if len(self._pending) > limits.MESSAGE_BYTES:
+            raise TooLarge(f"an ad is larger than {limits.MESSAGE_BYTES} bytes")
+        # The unfinished ad is parsed again from its start. Doing that seldom keeps the work linear.
+        self._worth_trying = max(2 * len(self._pending), 256 * limits.KIB)
+        self._ads += len(ads)
+        return ads
