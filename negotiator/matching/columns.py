@@ -1,0 +1,199 @@
+"""Slot attributes as columns, over all slots or over those whose expression for some attribute has one shape."""
+
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from negotiator.matching.references import READS_NOTHING, Summary, summarize
+from negotiator.matching.scalars import Special, literal_value
+from negotiator.matching.shapes import shape_of, template_of
+from negotiator.matching.vectors import NONE, Cells, Mask, Rows, Vector, factorize, simplified
+from protocol.ad import Ad
+
+
+class Column:
+    """One attribute's text on each row. Literals are decoded; formulas are left to `Frame.groups`."""
+
+    def __init__(self, texts: NDArray[Any], cells: Cells, is_missing: NDArray[Any], is_formula: NDArray[Any]) -> None:
+        self.texts, self.cells = texts, cells
+        self._is_missing, self._is_formula = is_missing, is_formula
+        self.missing: Mask = simplified(is_missing)
+        self.has_formulas = simplified(is_formula) is not NONE
+
+    @classmethod
+    def of(cls, texts: Sequence[str | None]) -> Self:
+        codes, distinct = factorize(texts)
+        values = [Special.UNDEFINED if text is None else literal_value(text) for text in distinct]
+        return cls(
+            np.array(distinct, object)[codes],
+            Cells.of([Special.UNDEFINED if value is None else value for value in values]).take(codes),
+            np.array([text is None for text in distinct], bool)[codes],
+            np.array([value is None for value in values], bool)[codes],
+        )
+
+    def take(self, rows: Rows) -> Self:
+        return type(self)(self.texts[rows], self.cells.take(rows), self._is_missing[rows], self._is_formula[rows])
+
+    def assigned(self, rows: Rows, texts: Sequence[str]) -> Self:
+        """The column that replaces this one once `rows` have these texts, or all of them the only text."""
+        cells, is_missing, is_formula = self.cells.copy(), self._is_missing.copy(), self._is_formula.copy()
+        if len(texts) == 1 and (value := literal_value(texts[0])) is not None:
+            cells.put(rows, Vector.constant(value))
+            is_formula[rows] = False
+        else:
+            update = self.of(texts if len(texts) == len(rows) else [*texts] * len(rows))
+            cells.put(rows, update.literals)
+            is_formula[rows] = update._is_formula
+        is_missing[rows] = False
+        self.texts[rows] = np.array(texts, object)
+        return type(self)(self.texts, cells, is_missing, is_formula)
+
+    @cached_property
+    def literals(self) -> Vector:
+        """Undefined where the attribute is missing or a formula."""
+        return self.cells.vector()
+
+    @cached_property
+    def codes(self) -> Rows:
+        """Equal for rows with equal texts."""
+        return factorize(self.texts.tolist())[0]
+
+    @cached_property
+    def shapes(self) -> dict[str, Rows]:
+        """The rows of each shape of formula."""
+        rows = np.flatnonzero(self._is_formula)
+        codes, distinct = factorize(self.texts[rows].tolist())
+        shape_codes, shapes = factorize([shape_of(text) for text in distinct])
+        order = np.argsort(shape_codes[codes], kind="stable")
+        ends = np.cumsum(np.bincount(shape_codes[codes]))
+        return dict(sorted(zip(shapes, np.split(rows[order], ends), strict=False)))
+
+    @cached_property
+    def summaries(self) -> set[Summary]:
+        return {summarize(shape) for shape in self.shapes} - {READS_NOTHING} if self.has_formulas else set()
+
+
+class Group(NamedTuple):
+    """Rows on which one template gives an attribute's value."""
+
+    rows: Rows
+    frame: "Frame"  # just those rows, with the template's parameters as extra columns
+    template: str
+    example: str  # the text on one of the rows
+
+
+class Frame(ABC):
+    """Some of a table's rows, numbered from 0."""
+
+    def __init__(self, table_rows: Rows) -> None:
+        self.table_rows = table_rows
+        self.size = len(table_rows)
+        self.sites: defaultdict[tuple[int, bool], dict[str, Any]] = defaultdict(dict)  # the evaluator's notes
+        self._groups: dict[str, tuple[Column, list[Group]]] = {}
+
+    @abstractmethod
+    def column(self, name: str) -> Column: ...
+
+    @abstractmethod
+    def names(self) -> set[str]:
+        """Of the attributes that some row may have, in lower case."""
+
+    def groups(self, name: str, column: Column) -> list[Group]:
+        known = self._groups.get(name)
+        if known is None or known[0] is not column:
+            known = self._groups[name] = column, [self._group(name, column, rows) for rows in column.shapes.values()]
+        return known[1]
+
+    def assemble(self, column: Column, groups: list[Group], vectors: list[Vector], *, truth_only: bool) -> Vector:
+        """The column's literals, with each group's vector on its rows."""
+        if len(groups[0].rows) == self.size:
+            return vectors[0]
+        if truth_only and all(vector.deferred is NONE for vector in vectors):
+            true = np.full(self.size, column.literals.truth)
+            for group, vector in zip(groups, vectors, strict=True):
+                if vector.truth is not NONE:
+                    true[group.rows] = vector.truth
+            return Vector.of_truth(true)
+        cells = column.cells.copy()
+        for group, vector in zip(groups, vectors, strict=True):
+            cells.put(group.rows, vector)
+        return cells.vector()
+
+    def _group(self, name: str, column: Column, rows: Rows) -> Group:
+        codes, texts = factorize(column.texts[rows].tolist())
+        template, parameters = template_of(texts, name)
+        if len(rows) == self.size and not parameters:
+            return Group(rows, self, template, template)
+        columns = {parameter: Column.of(values).take(codes) for parameter, values in parameters.items()}
+        return Group(rows, _Subframe(self, rows, columns), template, min(texts))
+
+
+class WholeFrame(Frame):
+    """Every row. A column is built when first read."""
+
+    def __init__(self, ads: Sequence[Ad]) -> None:
+        super().__init__(np.arange(len(ads)))
+        self._ads = ads
+        self._names: set[str] = set().union(*{id(ad.positions): ad.positions for ad in ads}.values())
+        self._columns: dict[str, Column] = {}
+        self._absent = Column.of([None]).take(np.zeros(len(ads), np.intp))
+        self.assigned: dict[str, str] = {}  # lower-case name to spelling
+
+    def names(self) -> set[str]:
+        return self._names | self.assigned.keys()
+
+    def column(self, name: str) -> Column:
+        column = self._columns.get(name)
+        if column is None:
+            if name not in self._names:
+                return self._absent
+            texts = [None if (at := ad.positions.get(name)) is None else ad.texts[at] for ad in self._ads]
+            column = self._columns[name] = Column.of(texts)
+        return column
+
+    def assign(self, spelling: str, rows: Rows, texts: Sequence[str]) -> None:
+        name = spelling.lower()
+        column = self.column(name)
+        if column is self._absent:
+            column = column.take(self.table_rows)
+        self._columns[name] = column.assigned(rows, texts)
+        self.assigned[name] = spelling
+
+
+class _Subframe(Frame):
+    def __init__(self, parent: Frame, rows: Rows, parameters: Mapping[str, Column]) -> None:
+        super().__init__(parent.table_rows[rows])
+        self._parent, self._rows, self._parameters = parent, rows, parameters
+        self._taken: dict[str, tuple[Column, Column]] = {}
+
+    def names(self) -> set[str]:
+        return self._parent.names() | self._parameters.keys()
+
+    def column(self, name: str) -> Column:
+        if name in self._parameters:
+            return self._parameters[name]
+        source, taken = self._parent.column(name), self._taken.get(name)
+        if taken is None or taken[0] is not source:
+            taken = self._taken[name] = source, source.take(self._rows)
+        return taken[1]
+
+
+@dataclass(frozen=True, slots=True)
+class FrameRow:
+    """One row's attributes, read from the columns."""
+
+    frame: Frame
+    row: int
+
+    def text(self, name: str) -> str | None:
+        text: str | None = self.frame.column(name).texts[self.row]
+        return text
+
+    def __iter__(self) -> Iterator[str]:
+        return (name for name in self.frame.names() if self.text(name) is not None)

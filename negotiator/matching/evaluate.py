@@ -1,0 +1,151 @@
+"""One expression on one pair of ads. The library sees only the attributes that the expression can read."""
+
+from collections.abc import Iterator
+from graphlib import CycleError, TopologicalSorter
+from typing import NamedTuple, Protocol, TypeAlias
+
+from negotiator.matching import library
+from negotiator.matching.cache import BoundedCache
+from negotiator.matching.references import CURRENT_TIME, READS_NOTHING, SEARCH_ORDER, Scope, summarize
+from negotiator.matching.scalars import Compound, Scalar, Special, Value, literal_value, to_python
+from negotiator.matching.syntax import library_source, parse_error
+from protocol.ad import Ad
+
+CIRCULAR = "refers to itself"
+
+_ENTRY_BYTES = 300
+_NO_AD = Ad()
+
+# An attribute that was read: its side (0 is MY), its name, and whether it may be evaluated in a foreign scope.
+_Read: TypeAlias = tuple[int, str, bool]
+
+
+class Attributes(Protocol):
+    """As much of `Ad` as evaluation needs."""
+
+    def text(self, name: str, /) -> str | None: ...
+
+    def __iter__(self) -> Iterator[str]: ...
+
+
+class Fault(NamedTuple):
+    in_target: bool
+    attribute: str
+    message: str
+
+
+class Outcome(NamedTuple):
+    value: Scalar
+    faults: tuple[Fault, ...] = ()
+    circular: bool = False
+
+
+class EvaluationCache:
+    """The library's answers, keyed by all that they depend on, so that they stay good from cycle to cycle."""
+
+    def __init__(self, capacity_bytes: int = 64 << 20) -> None:
+        self._outcomes: BoundedCache[Outcome] = BoundedCache(capacity_bytes)
+
+    def __len__(self) -> int:
+        return len(self._outcomes)
+
+    def constant(self, source: str) -> Scalar:
+        """The value of an expression, in the library's syntax, that reads nothing."""
+        outcome = self._outcomes.get(source)
+        if outcome is None:
+            outcome = Outcome(library.run(source))
+            self._outcomes.put(source, outcome, _ENTRY_BYTES + 2 * len(source))
+        return outcome.value
+
+    def outcome(self, expression: str, ads: tuple[Attributes, Attributes], now: int) -> Outcome:
+        """`ads` are MY and TARGET."""
+        excerpt = _Excerpt(expression, ads)
+        if excerpt.random or excerpt.opaque:
+            return excerpt.evaluate(now)  # the escape from the cache
+        key = expression, now if excerpt.timed else None, *excerpt.texts, *excerpt.texts.values()
+        outcome = self._outcomes.get(key)
+        if outcome is None:
+            outcome = excerpt.evaluate(now)
+            size = _ENTRY_BYTES + len(expression) + sum(100 + len(text) for text in excerpt.texts.values())
+            self._outcomes.put(key, outcome, size)
+        return outcome
+
+
+_shared_cache = EvaluationCache(16 << 20)
+
+
+def evaluate(expression: str, my: Ad, target: Ad | None = None, now: int = 0) -> Value:
+    """The value of `expression` with `time()` stopped at `now`; None if it is undefined or an error."""
+    value = literal_value(expression)
+    if value is None or isinstance(value, Compound):
+        value = _shared_cache.outcome(expression, (my, _NO_AD if target is None else target), now).value
+    return to_python(value)
+
+
+class _Excerpt:
+    """The attributes of two ads that an expression can reach."""
+
+    __slots__ = ("_ads", "_expression", "_links", "opaque", "random", "texts", "timed")
+
+    def __init__(self, expression: str, ads: tuple[Attributes, Attributes]) -> None:
+        self._expression, self._ads = expression, ads
+        self.timed = self.random = self.opaque = False
+        self.texts: dict[_Read, str] = {}
+        self._links: list[tuple[_Read, _Read]] = []  # from one formula to another that it reads
+        pending = [((0, "", False), summarize(expression))]
+        for reader, summary in pending:
+            self.timed |= summary.timed
+            self.random |= summary.random
+            self.opaque |= summary.opaque
+            search_order = SEARCH_ORDER[reader[0]]
+            for scope, name, _ in summary.references:
+                anywhere = reader[2] or scope is Scope.ANY
+                for side in search_order[Scope.ANY if anywhere else scope]:
+                    text = ads[side].text(name)
+                    if text is None:
+                        continue
+                    read = side, name, anywhere
+                    if (inner := summarize(text)) is not READS_NOTHING:
+                        self._links.append((reader, read))
+                        if read not in self.texts:
+                            pending.append((read, inner))
+                    self.texts[read] = text
+                    if not anywhere:
+                        break
+
+    def evaluate(self, now: int) -> Outcome:
+        my, target = self._attributes(0, now), self._attributes(1, now)
+        value = library.run(
+            library_source(self._expression, now),
+            library.parse_ad(my.items()),
+            library.parse_ad(target.items()) if target else None,
+        )
+        faults = [
+            Fault(bool(side), name, message)
+            for (side, name, _), text in self.texts.items()
+            if summarize(text) is READS_NOTHING and (message := parse_error(text))
+        ]
+        cycle = self._cycle()
+        faults += [Fault(bool(side), name, CIRCULAR) for side, name, anywhere in cycle[:1] if not anywhere]
+        if value is Special.FAILED:
+            faults.append(Fault(False, self._expression, "cannot be evaluated"))
+        return Outcome(value, tuple(faults), bool(cycle))
+
+    def _attributes(self, side: int, now: int) -> dict[str, str]:
+        sources = {CURRENT_TIME: str(now)} if self.timed or self.opaque else {}
+        if self.opaque:
+            ad = self._ads[side]
+            return sources | {name.lower(): library_source(ad.text(name) or "", now) for name in ad}
+        return sources | {read[1]: library_source(text, now) for read, text in self.texts.items() if read[0] == side}
+
+    def _cycle(self) -> list[_Read]:
+        if len({read for _, read in self._links}) == len(self._links):
+            return []  # no formula is reached twice
+        graph: TopologicalSorter[_Read] = TopologicalSorter()
+        for reader, read in self._links:
+            graph.add(reader, read)
+        try:
+            graph.prepare()
+        except CycleError as error:
+            return sorted(error.args[1])
+        return []

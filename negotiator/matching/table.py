@@ -1,0 +1,237 @@
+"""The slots of one cycle, against which expressions are evaluated many rows at a time."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from negotiator.matching.cache import BoundedCache
+from negotiator.matching.columns import WholeFrame
+from negotiator.matching.engine import Engine
+from negotiator.matching.evaluate import EvaluationCache
+from negotiator.matching.memo import Memo
+from negotiator.matching.problems import Problem, ProblemLog
+from negotiator.matching.reach import Reach, Side, reach
+from negotiator.matching.references import job_references
+from negotiator.matching.scalars import Value, is_true, match_literal, to_number, to_python
+from negotiator.matching.syntax import ParseError, conjuncts, parse
+from negotiator.matching.vectors import NONE, Kind, Mask, Rows, Vector, both
+from protocol.ad import Ad
+
+__all__ = ["Clause", "EvaluationCache", "Problem", "Rows", "Side", "SlotTable"]
+
+_REQUIREMENTS = "MY.Requirements"
+_MATCH = "MY.Requirements && TARGET.Requirements"
+_NO_JOB = Ad()
+_MEMO_BYTES, _MEMO_BYTES_PER_ROW = 16 << 20, 2048
+
+
+@dataclass(frozen=True, slots=True)
+class Clause:
+    """One term of a side's Requirements, and how many slots satisfy it and all the terms before it."""
+
+    side: Side
+    text: str
+    remaining: int
+
+
+class SlotTable:
+    """Rows are positions in `ads`. Results align with `rows`, a sorted index array; None means every row.
+
+    `numbers` and `truths` return read-only arrays. While nothing that the expression reads has changed, they
+    usually return the very same array for the same `rows` object, which must therefore never be modified.
+    """
+
+    def __init__(self, ads: Sequence[Ad], now: int, cache: EvaluationCache | None = None) -> None:
+        self._ads, self._now = ads, now
+        self._cache = EvaluationCache() if cache is None else cache
+        self._frame = WholeFrame(ads)
+        self._problems = ProblemLog()
+        capacity = _MEMO_BYTES + _MEMO_BYTES_PER_ROW * len(ads)
+        self._memo = Memo(capacity)
+        self._engine = Engine(now, self._cache, self._memo, self._problems)
+        self._results: BoundedCache[tuple[Rows | None, NDArray[Any]]] = BoundedCache(capacity // 2)
+        self._reads: dict[tuple[str, Side], tuple[Reach, frozenset[str]]] = {}
+
+    def __len__(self) -> int:
+        return len(self._ads)
+
+    @property
+    def problems(self) -> list[Problem]:
+        """The faults met so far in the attributes that were read."""
+        return list(self._problems)
+
+    def ad(self, row: int) -> Ad:
+        """The slot's ad with assignments applied."""
+        texts = {spelling: self._frame.column(name).texts[row] for name, spelling in self._frame.assigned.items()}
+        changes = {name: text for name, text in texts.items() if text != self._ads[row].text(name)}
+        return self._ads[row].updated(changes) if changes else self._ads[row]
+
+    def assign(self, name: str, rows: Rows | Sequence[int] | None, texts: str | Sequence[str]) -> None:
+        """Sets an attribute on these rows, to one text or to one each."""
+        rows = self._frame.table_rows if rows is None else np.asarray(rows, np.intp)
+        if not isinstance(texts, str) and len(texts) != len(rows):
+            raise ValueError(f"{len(texts)} texts for {len(rows)} rows")
+        if len(rows):
+            texts = [texts] if isinstance(texts, str) else texts
+            self._frame.assign(name, rows, texts)
+            self._memo.note_assignment(name.lower())
+            if not all(map(match_literal, texts)):
+                self._reads.clear()
+
+    def matches(self, job: Ad, rows: Rows | None = None) -> NDArray[np.bool_]:
+        """Where the job's Requirements and the slot's both hold."""
+        vector = self._run(_MATCH, job, Side.JOB, truth_only=True)
+        result = self._spread(vector.truth, rows)
+        for at, row in self._positions(vector.deferred, rows):
+            result[at] = self.matches_one(job, row)
+        return result
+
+    def truths(
+        self, expression: str, job: Ad | None, rows: Rows | None = None, *, my: Side = Side.SLOT
+    ) -> NDArray[np.bool_]:
+        """Where the value is true, or a number other than zero."""
+        return self._converted(is_true, expression, job, rows, my)
+
+    def numbers(
+        self, expression: str, job: Ad | None, rows: Rows | None = None, *, my: Side = Side.SLOT
+    ) -> NDArray[np.float64]:
+        """Booleans count as 0 and 1; whatever is not a number is NaN."""
+        return self._converted(to_number, expression, job, rows, my)
+
+    def values(self, expression: str, job: Ad | None, rows: Rows | None = None, *, my: Side = Side.SLOT) -> list[Value]:
+        vector = self._run(expression, job, my, truth_only=False)
+        codes, scalars = vector.coding(len(self))
+        distinct = list(map(to_python, scalars))
+        result = [distinct[code] for code in (codes if rows is None else codes[rows]).tolist()]
+        for at, row in self._positions(vector.where(Kind.COMPOUND, Kind.DEFERRED), rows):
+            result[at] = self.value(expression, job, row, my=my)
+        return result
+
+    def value(
+        self,
+        expression: str,
+        job: Ad | None,
+        row: int,
+        *,
+        my: Side = Side.SLOT,
+        changes: Mapping[str, str] | None = None,
+    ) -> Value:
+        """The value on one slot, as if it had these `changes`."""
+        slot, job = _SlotView(self._ads[row], self._frame, row, changes), _NO_JOB if job is None else job
+        outcome = self._cache.outcome(expression, (slot, job) if my is Side.SLOT else (job, slot), self._now)
+        self._problems.add_faults(outcome.faults, my, int(row), job)
+        return to_python(outcome.value)
+
+    def matches_one(self, job: Ad, row: int, changes: Mapping[str, str] | None = None) -> bool:
+        return self.value(_MATCH, job, row, my=Side.JOB, changes=changes) is True
+
+    def reads(self, expression: str, job: Ad | None, *, my: Side = Side.SLOT) -> frozenset[str]:
+        """The lower-case names, in either ad, that evaluating `expression` may look up on any row."""
+        self._engine.select(_NO_JOB if job is None else job)
+        job_texts = self._engine.job_texts
+        known = self._reads.get((expression, my))
+        if known is None or known[0].opaque or not known[0].holds_for(job_texts):
+            found = reach(expression, my, self._frame, job_texts)
+            names = frozenset(found.slot_names).union(found.job_summaries)
+            if found.opaque:
+                names = names.union(self._frame.names(), job_texts)
+            known = self._reads[expression, my] = found, names
+        return known[1]
+
+    def job_references(self, expressions: Iterable[str]) -> set[str]:
+        """The job attributes that any slot attribute (lists excepted) or these slot-side expressions refer to."""
+        return job_references(self._ads, expressions)
+
+    def explain(self, job: Ad) -> list[Clause]:
+        """The terms of the job's Requirements, then those of the slots', each with the slots left after it.
+
+        Slots whose Requirements differ only in their literals share clauses, worded as on one of them.
+        """
+        left = np.ones(len(self), bool)
+        clauses = []
+        for term in terms(job.text("Requirements")):
+            left &= self.truths(term, job, my=Side.JOB)
+            clauses.append(Clause(Side.JOB, term, int(np.count_nonzero(left))))
+        column = self._frame.column("requirements")
+        for group in self._frame.groups("requirements", column):
+            for at, (wording, term) in enumerate(zip(terms(group.example), terms(group.template), strict=False)):
+                vector = self._engine.run(term, Side.SLOT, group.frame, truth_only=True)
+                holds = np.full(len(group.rows), vector.truth)
+                for position in np.flatnonzero(both(left[group.rows], vector.deferred)).tolist():
+                    row = group.rows[position]
+                    holds[position] = all(is_true(self.value(t, job, row)) for t in terms(column.texts[row])[at:][:1])
+                left[group.rows] &= holds
+                clauses.append(Clause(Side.SLOT, wording, int(np.count_nonzero(left))))
+        left &= self.truths(_REQUIREMENTS, job)
+        if (remaining := int(np.count_nonzero(left))) < clauses[-1].remaining:
+            clauses.append(Clause(Side.SLOT, "Requirements", remaining))  # a plain `false`, or none at all
+        return clauses
+
+    def _run(self, expression: str, job: Ad | None, my: Side, *, truth_only: bool) -> Vector:
+        self._engine.select(_NO_JOB if job is None else job)
+        if not self._ads:
+            return Vector.of_truth(NONE)
+        return self._engine.run(expression, my, self._frame, truth_only=truth_only)
+
+    def _converted(
+        self, convert: Callable[[Value], float], expression: str, job: Ad | None, rows: Rows | None, my: Side
+    ) -> NDArray[Any]:
+        vector = self._run(expression, job, my, truth_only=convert is is_true)
+        key = vector, convert, id(rows)
+        if known := self._results.get(key):
+            return known[1]
+        result = self._spread(vector.truth, rows) if convert is is_true else vector.numbers(len(self), rows)
+        for at, row in self._positions(vector.deferred, rows):
+            result[at] = convert(self.value(expression, job, row, my=my))
+        result.flags.writeable = False
+        if vector.deferred is NONE:
+            # Holding `rows` keeps its id from being reused.
+            self._results.put(key, (rows, result), 600 + vector.nbytes + result.nbytes + 8 * len(result))
+        return result
+
+    def _spread(self, mask: Mask, rows: Rows | None) -> NDArray[Any]:
+        """A new array of the mask's values on `rows`."""
+        if mask.ndim == 0:
+            return np.full(len(self if rows is None else rows), mask)
+        result: NDArray[Any] = mask.copy() if rows is None else mask[rows]
+        return result
+
+    def _positions(self, mask: Mask, rows: Rows | None) -> Iterable[tuple[int, int]]:
+        """Each position in `rows` at which the mask is set, with its row."""
+        if mask is NONE:
+            return ()
+        positions = np.flatnonzero(self._spread(mask, rows))
+        return zip(positions.tolist(), (positions if rows is None else rows[positions]).tolist(), strict=True)
+
+
+def terms(requirements: str | None) -> list[str]:
+    """The top-level conjuncts of a Requirements expression."""
+    if requirements is None:
+        return ["undefined"]
+    parsed = parse(requirements)
+    return [requirements] if isinstance(parsed, ParseError) else [term.text for term in conjuncts(parsed.root)]
+
+
+class _SlotView:
+    """A slot's ad with assignments and changes laid over it, without copying it."""
+
+    __slots__ = ("_ad", "_changes", "_frame", "_row")
+
+    def __init__(self, ad: Ad, frame: WholeFrame, row: int, changes: Mapping[str, str] | None) -> None:
+        self._ad, self._frame, self._row = ad, frame, row
+        self._changes = {name.lower(): text for name, text in changes.items()} if changes else {}
+
+    def text(self, name: str) -> str | None:
+        if name in self._changes:
+            return self._changes[name]
+        if name in self._frame.assigned:
+            text: str | None = self._frame.column(name).texts[self._row]
+            return text
+        return self._ad.text(name)
+
+    def __iter__(self) -> Iterator[str]:
+        names = {*self._ad.positions, *self._frame.assigned, *self._changes}
+        return (name for name in names if self.text(name) is not None)
