@@ -18,6 +18,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Literal, Self, TypeVar
 
+from negotiator.config.config import ConfigError
 from negotiator.lab import keeper, layout
 from negotiator.lab.errors import LabError
 from negotiator.lab.layout import Security, Slots
@@ -113,6 +114,14 @@ class Pool:
         self._cleanup.enter_context(process)
         self._cleanup.callback(process.kill)
         return process
+
+    def write(self, name: str, text: str) -> Path:
+        """Put a file into the pool's folder, for the pool's user alone."""
+        file = self.folder / name
+        file.touch(0o600)
+        file.write_text(text)
+        os.chown(file, self.user.pw_uid, self.user.pw_gid)
+        return file
 
     def submit(self, user: str, count: int = 1, *, seconds: float = 3600, schedd: int = 1, **commands: object) -> int:
         """Queue jobs that sleep, for submitter `[group.]user`, with any further submit commands. Gives the cluster."""
@@ -244,6 +253,8 @@ class Pool:
             os.chown(self.folder / name, self.user.pw_uid, self.user.pw_gid)
         self.config_file.write_text(self._whole_config())
         self.config_file.chmod(0o644)
+        if (reading := self.run("condor_config_val", "DAEMON_LIST", check=False)).returncode:
+            raise ConfigError(" ".join(reading.stderr.split()))
         if self.negotiator == "ours":
             self._require_readable_installation()
         if self._security == "token":
@@ -274,18 +285,11 @@ class Pool:
 
     def _issue_token(self) -> None:
         """One signing key, and one token that the daemons and the tools share."""
-        self._write_secret("passwords/POOL", secrets.token_hex(32))
-        command = [self.release.prefix / "bin/condor_token_create", "-identity", f"{self.user.pw_name}@{layout.DOMAIN}"]
-        self._write_secret("tokens/pool", self.run(*command).stdout)
-
-    def _write_secret(self, name: str, text: str) -> None:
-        file = self.folder / name
-        file.touch(0o600)
-        file.write_text(text)
-        os.chown(file, self.user.pw_uid, self.user.pw_gid)
+        self.write("passwords/POOL", secrets.token_hex(32))
+        token = self.run("condor_token_create", "-identity", f"{self.user.pw_name}@{layout.DOMAIN}")
+        self.write("tokens/pool", token.stdout)
 
     def _start_master(self) -> None:
-        self.run("condor_config_val", "DAEMON_LIST")  # Names a mistake in the configuration at once.
         owner, master = self._master_user, self.release.prefix / "sbin/condor_master"
         command = [sys.executable, "-IS", keeper.__file__, self.folder, owner.pw_uid, owner.pw_gid, master, "-f"]
         with self.log_file("console").open("w") as console:

@@ -33,6 +33,10 @@ class Release:
         """Such as `25.14.1`."""
         return subprocess.check_output([self.prefix / "bin/condor_version"], text=True).split()[1]
 
+    @property
+    def major(self) -> int:
+        return int(self.version.partition(".")[0])
+
 
 def find_release(choice: str | None = None, progress: Progress = lambda step: None) -> Release:
     """`choice` is a Debian suite or an installation's prefix. By default use what is installed, or else Debian's."""

@@ -1,0 +1,34 @@
+"""Puts the commands together."""
+
+import signal
+import sys
+
+import typer
+
+from negotiator.cli.ab import ab
+from negotiator.cli.demo import demo
+from negotiator.cli.terminal import COULD_NOT_RUN, complain
+from negotiator.config.config import ConfigError
+from negotiator.lab.errors import LabError
+
+app = typer.Typer(
+    no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode="markdown"
+)
+
+
+@app.callback()
+def overview() -> None:
+    """Try, question and compare exact-negotiator. The daemon itself is `negotiatord`."""
+
+
+app.command()(demo)
+app.command()(ab)
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        app()
+    except (LabError, ConfigError) as error:
+        complain("\n".join([*getattr(error, "__notes__", []), f"negotiator: {error}"]).lstrip())
+        sys.exit(COULD_NOT_RUN)

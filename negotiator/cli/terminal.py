@@ -1,0 +1,55 @@
+"""What all commands share: results go to standard output, progress and complaints to standard error."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated
+
+import typer
+from rich.console import Console
+from rich.text import Text
+
+from negotiator.lab.debian import Progress
+
+NOT_MET = 1
+COULD_NOT_RUN = 2
+
+# Without markup, names from a pool or a file are shown as they are.
+out = Console(markup=False, emoji=False, highlight=False)
+err = Console(markup=False, emoji=False, highlight=False, stderr=True)
+
+JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON in place of tables.")]
+ReleaseOption = Annotated[
+    str | None,
+    typer.Option(
+        "--htcondor",
+        metavar="RELEASE",
+        help="The folder of an HTCondor installation, or Debian's `trixie` (23.9) or `sid` (the newest) to unpack. "
+        "By default $NEGOTIATOR_HTCONDOR, then what is installed, then `sid`.",
+    ),
+]
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(value, indent=2))
+
+
+def complain(message: str) -> None:
+    err.print(message, soft_wrap=True)
+
+
+@contextmanager
+def progress() -> Iterator[Progress]:
+    """A spinner on a terminal. Elsewhere a line for each new activity; what follows its colon is detail."""
+    told: set[str] = set()
+
+    def tell(activity: str) -> None:
+        headline = activity.partition(": ")[0]
+        if err.is_terminal:
+            status.update(Text(activity))
+        elif headline not in told:
+            told.add(headline)
+            complain(headline)
+
+    with err.status("") as status:
+        yield tell

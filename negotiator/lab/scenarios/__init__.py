@@ -1,0 +1,1 @@
+"""Experiments written as TOML files: scenario -> testbed -> timeline -> outcome -> report."""

@@ -1,0 +1,103 @@
+"""What a scenario's submitters are due and which caps bind them, worked out without asking any negotiator."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from fractions import Fraction
+
+from negotiator.config.config import Config
+from negotiator.config.policy import policy_from
+from negotiator.lab.layout import MEMORY_PER_CPU
+from negotiator.lab.scenarios.format import Account, Scenario
+from negotiator.lab.scenarios.timeline import Batch, Run, Timeline, peak
+from negotiator.matching.evaluate import evaluate
+from negotiator.planning.limits import units
+from negotiator.shares.amounts import Amount, exact
+from negotiator.shares.entitlements import Claimant, Party, entitlements, priority_weights
+from negotiator.shares.groups import Group
+from negotiator.shares.quotas import quotas
+from protocol.ad import Ad
+
+
+@dataclass(frozen=True, slots=True)
+class BrokenCap:
+    name: str
+    cap: float
+    peak: float
+
+
+class Fairness:
+    """Shares are those of submitters with equal past usage and jobs that fit every slot."""
+
+    def __init__(self, scenario: Scenario, config: Config) -> None:
+        self._policy = policy = policy_from(config)
+        self._accounts = {name: scenario.accounts.get(name, Account()) for name in scenario.submitters}
+        one_core = Ad.of(Cpus=1, Memory=MEMORY_PER_CPU)
+        self._core_weight = exact(evaluate(policy.weighing.expression, one_core, None)) or 1
+        self._pool_size = Fraction(scenario.cores * self._core_weight)
+        self._quotas = quotas(policy.groups, self._pool_size, policy.oversubscribe)
+        default = float(config.fraction("DEFAULT_PRIO_FACTOR") or 1)
+        factors = [account.factor or default for account in self._accounts.values()]
+        self._weights = dict(zip(self._accounts, priority_weights(factors), strict=True))
+
+    def groups_of(self, submitter: str) -> tuple[Group, ...]:
+        """The submitter's group and its ancestors, without the root."""
+        return self._policy.groups.lineage(self._policy.groups.group_of(submitter))[:-1]
+
+    def entitled_cores(self, unfinished: Mapping[Batch, int]) -> dict[str, float]:
+        """By submitter, given how many jobs of each batch run or wait."""
+        root = self._claimant(self._policy.groups.root, self._demand(unfinished))
+        due = entitlements(root, self._pool_size)
+        return {name: float(due[Party("submitter", name)] / self._core_weight) for name in self._accounts}
+
+    def broken_caps(self, timeline: Timeline) -> list[BrokenCap]:
+        """Caps that a job overstepped by starting, since the last change of configuration."""
+        holdings: dict[tuple[str, Amount], list[tuple[Run, float]]] = {}
+        for run in timeline.runs:
+            for name, cap, held in self._caps_on(run):
+                holdings.setdefault((name, cap), []).append((run, float(held)))
+        caps = (
+            BrokenCap(name, float(cap), peak(held, timeline.reconfigured)) for (name, cap), held in holdings.items()
+        )
+        return [cap for cap in caps if cap.peak > round(cap.cap, 9)]
+
+    def _caps_on(self, run: Run) -> Iterator[tuple[str, Amount, Amount]]:
+        """The name and size of each cap, and how much of it the run holds."""
+        submitter, weight = run.batch.submitter, run.cpus * self._core_weight
+        lineage = self.groups_of(submitter)
+        for group in lineage:
+            if not group.accept_surplus and not lineage[0].autoregroup:
+                yield f"quota of {group.name}", self._quotas[group.name].subtree, weight
+        if (ceiling := self._accounts[submitter].ceiling) is not None:
+            yield f"ceiling of {submitter}", ceiling, weight
+        for limit, amount in units(run.batch.step.limits).items():
+            yield f"limit {limit}", self._policy.capacities.of(limit), amount
+
+    def _demand(self, unfinished: Mapping[Batch, int]) -> dict[str, Amount]:
+        """The weight that each submitter could use if it had the concurrency limits to itself."""
+        cores: Counter[str] = Counter()
+        free: dict[tuple[str, str], Amount] = {}
+        for batch, jobs in unfinished.items():
+            needs = {(batch.submitter, limit): amount for limit, amount in units(batch.step.limits).items()}
+            for key, amount in needs.items():
+                jobs = min(jobs, math.floor(free.setdefault(key, self._policy.capacities.of(key[1])) / amount))
+            for key, amount in needs.items():
+                free[key] -= jobs * amount
+            cores[batch.submitter] += jobs * batch.step.cpus
+        return {name: cores[name] * self._core_weight for name in self._accounts}
+
+    def _claimant(self, group: Group, demand: Mapping[str, Amount]) -> Claimant:
+        tree, quota = self._policy.groups, self._quotas[group.name]
+        cap = None if group.accept_surplus or group.autoregroup else quota.subtree
+        node = Claimant(Party("group", group.name), quota.subtree, quota.subtree, cap)
+        members = node.adopt(Claimant(Party("members", group.name), quota.own, quota.own))
+        for name, account in self._accounts.items():
+            if tree.group_of(name) == group:
+                party, floor = Party("submitter", name), account.floor or 0
+                members.adopt(
+                    Claimant(party, self._weights[name], cap=account.ceiling, floor=floor, wanted=demand[name])
+                )
+        for child in tree.children(group):
+            node.adopt(self._claimant(child, demand))
+        return node

@@ -1,0 +1,99 @@
+"""Finds and reads scenario files. Every mistake is reported with its file and key."""
+
+import difflib
+import tomllib
+from collections.abc import Iterator
+from pathlib import Path
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from negotiator.lab.errors import LabError
+from negotiator.lab.scenarios.format import Conditions, Remove, Reprioritize, Scenario, Table, Wait, selects
+
+SHIPPED = ("refused-claim", "zero-share", "group-quota", "job-priority", "extra-spin")
+SHIPPED_FOLDER = Path(__file__).with_name("shipped")
+LARGEST_FILE = 1 << 20
+MOST_JOBS = 1_000_000
+
+
+def find_scenario(name: str) -> Scenario:
+    """A shipped scenario by its name, or any other by its path."""
+    if name.lower() in SHIPPED:
+        return read_scenario(SHIPPED_FOLDER / f"{name.lower()}.toml")
+    if not Path(name).exists():
+        raise LabError(f"{name} is neither a file nor one of the shipped scenarios: {', '.join(SHIPPED)}")
+    return read_scenario(Path(name))
+
+
+def read_scenario(file: Path) -> Scenario:
+    try:
+        with file.open(encoding="utf-8-sig") as stream:
+            text = stream.read(LARGEST_FILE + 1)
+        if len(text) > LARGEST_FILE:
+            raise LabError(f"{file}: a scenario may have {LARGEST_FILE} characters at most")
+        scenario = Scenario.model_validate({"file": file} | tomllib.loads(text))
+        mistakes = list(_cross_check(scenario))
+    except ValidationError as invalid:
+        mistakes = [_describe(error) for error in invalid.errors()]
+    except OSError as error:
+        mistakes = [str(error.strerror)]
+    except UnicodeDecodeError:
+        mistakes = ["not UTF-8 text"]
+    except RecursionError:
+        mistakes = ["nested too deeply"]
+    except tomllib.TOMLDecodeError as error:
+        mistakes = [f"not TOML: {error}"]
+    if mistakes:
+        raise LabError("\n".join(f"{file}: {mistake}" for mistake in mistakes))
+    return scenario
+
+
+def _describe(error: ErrorDetails) -> str:
+    """Such as `step[2].count: should be a valid integer`. Entries count from 1."""
+    path = list(error["loc"])
+    if path[0] == "step":
+        del path[2:3]  # The kind of step, which pydantic puts after its number.
+    key = "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in path if part != "[key]")
+    if error["type"] == "extra_forbidden":
+        similar = difflib.get_close_matches(str(path[-1]).lower(), set(_keys(Table)) - {path[-1]}, n=1, cutoff=0.7)
+        problem = f"unknown key; did you mean `{similar[0]}`?" if similar else "unknown key"
+    elif error["type"] == "missing":
+        problem = "is missing"
+    else:
+        problem = error["msg"].removeprefix("Value error, ").removeprefix("Input ")
+    return f"{key[1:]}: {problem}"
+
+
+def _keys(table: type[Table]) -> Iterator[str]:
+    yield from table.model_fields
+    for subclass in table.__subclasses__():
+        yield from _keys(subclass)
+
+
+def _cross_check(scenario: Scenario) -> Iterator[str]:
+    """Mistakes that no single value shows: a name that stands for nothing would make a check pass or hang."""
+    if not 0 < sum(step.count * step.submitters for step in scenario.submissions) <= MOST_JOBS:
+        yield f"step: a scenario must submit between 1 and {MOST_JOBS} jobs"
+        return
+    batches = {(user, step.name) for step in scenario.submissions for user in step.users}
+    for key, selector in _selectors(scenario):
+        if not any(selects(selector, *batch) for batch in batches):
+            yield f"{key}: no batch, submitter or group is named `{selector}`"
+    for name in sorted(scenario.accounts.keys() - scenario.submitters):
+        yield f"accounts.{name}: no step submits as `{name}`"
+
+
+def _selectors(scenario: Scenario) -> Iterator[tuple[str, str]]:
+    def under(prefix: str, conditions: Conditions) -> Iterator[tuple[str, str]]:
+        return ((f"{prefix}.{key}", selector) for key, selector in conditions.selectors())
+
+    for number, step in enumerate(scenario.step, 1):
+        match step:
+            case Wait():
+                yield from under(f"step[{number}].wait", step.wait)
+            case Remove():
+                yield f"step[{number}].remove", step.remove
+            case Reprioritize():
+                yield f"step[{number}].reprioritize", step.reprioritize
+    yield from under("expect", scenario.expect)

@@ -1,0 +1,219 @@
+"""What a scenario file may say. docs/scenarios.md describes every key."""
+
+import math
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Discriminator, Field, Tag
+
+from negotiator.lab.layout import Security
+
+ALL = "all"
+
+
+class Range(NamedTuple):
+    low: float
+    high: float
+
+    def holds(self, value: float) -> bool:
+        return self.low <= value <= self.high
+
+    def __str__(self) -> str:
+        if self.low == self.high:
+            return f"{self.low:g}"
+        if self.high == math.inf:
+            return f"at least {self.low:g}"
+        return f"{self.low:g} to {self.high:g}" if self.low else f"at most {self.high:g}"
+
+
+def _range(value: Any) -> Range:
+    bounds = value if isinstance(value, list) else [value, value]
+    if len(bounds) != 2 or any(type(bound) not in (int, float) for bound in bounds) or not 0 <= bounds[0] <= bounds[1]:
+        raise ValueError("should be a count, or [lowest, highest]")
+    return Range(*bounds)
+
+
+def _dotted(table: Any) -> Any:
+    """TOML reads the unquoted name `group.user` as a table within a table: put it together again."""
+    if not isinstance(table, dict):
+        return table
+    flat: dict[str, Any] = {}
+    for name, value in table.items():
+        if isinstance(value, dict) and value and not value.keys() & Account.model_fields.keys():
+            flat |= {f"{name}.{rest}": leaf for rest, leaf in _dotted(value).items()}
+        else:
+            flat[name] = value
+    return flat
+
+
+def _one_line(text: str) -> str:
+    if "\n" in text or "\r" in text:
+        raise ValueError("should be one line")
+    return text
+
+
+def _one_word(text: str) -> str:
+    if text.split() != [text] or "@" in text or "" in text.split("."):
+        raise ValueError("should be a name such as `alice` or `group.alice`, without blanks or `@`")
+    return text
+
+
+Line = Annotated[str, AfterValidator(_one_line)]
+Name = Annotated[str, AfterValidator(_one_word)]
+Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+Count = Annotated[int, Field(ge=1, le=100_000)]
+Amount = Annotated[Range, BeforeValidator(_range)]
+Amounts = Annotated[dict[str, Amount], BeforeValidator(_dotted)]
+"""By selector: `all`, the name of a batch, a submitter, or a group with all below it."""
+
+
+class Table(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True)
+
+
+class SlotKind(Table):
+    count: Count = 1
+    cpus: Count = 1
+    partitionable: bool = False
+    startd: int = Field(default=1, ge=1, le=100)
+
+
+class Account(Table):
+    """What `condor_userprio` would have set before the first cycle."""
+
+    factor: float | None = Field(default=None, gt=0, allow_inf_nan=False)
+    floor: int | None = Field(default=None, ge=0)
+    ceiling: int | None = Field(default=None, ge=0)
+
+
+class Conditions(Table):
+    running: Amounts = {}
+    started: Amounts = {}
+    peak: Amounts = {}
+    preempted: Amounts = {}
+    overtaken: Amounts = {}
+    slots: Annotated[dict[str, list[str]], BeforeValidator(_dotted)] = {}
+    split: list[int] | None = None
+    matched_by_cycle: Count | None = None
+    passes: Count | None = None
+
+    def selectors(self) -> Iterator[tuple[str, str]]:
+        """Each key with each selector under it."""
+        return ((key, selector) for key, value in self if isinstance(value, dict) for selector in value)
+
+
+class Pause(Conditions):
+    """Lasts until all of its parts are true."""
+
+    seconds: Seconds = 0
+    cycles: int = Field(default=0, ge=0)
+
+
+class Watch(Table):
+    """How long the expectation must stay true after the last step, and how long any wait may take."""
+
+    seconds: Seconds = 2
+    cycles: int = Field(default=2, ge=0)
+    timeout: Seconds = 60
+
+
+class Timed(Table):
+    at: Seconds = 0
+
+
+class Submit(Timed):
+    submit: Name
+    submitters: Count = 1
+    name: Name | None = None
+    count: Count = 1
+    seconds: Seconds = 86400
+    cpus: Count = 1
+    priority: int = 0
+    limits: Line = ""
+    rank: Line = ""
+    requirements: Line = ""
+    schedd: Count = 1
+    commands: Annotated[dict[Name, Line | int | float | bool], BeforeValidator(_dotted)] = {}
+
+    @property
+    def users(self) -> list[str]:
+        """With several `submitters`, `submit` is the stem of their names."""
+        if self.submitters == 1:
+            return [self.submit]
+        return [f"{self.submit}{number:0{len(str(self.submitters))}}" for number in range(1, self.submitters + 1)]
+
+
+class Reprioritize(Timed):
+    reprioritize: str
+    priority: int
+
+
+class Remove(Timed):
+    remove: str
+
+
+class Reconfigure(Timed):
+    config: str
+
+
+class Wait(Timed):
+    wait: Pause
+
+
+STEP_KEYS = ("submit", "reprioritize", "remove", "config", "wait")
+
+
+def _step_key(step: Any) -> str | None:
+    return next((key for key in STEP_KEYS if key in step), None) if isinstance(step, dict) else None
+
+
+Step = Annotated[
+    Annotated[Submit, Tag("submit")]
+    | Annotated[Reprioritize, Tag("reprioritize")]
+    | Annotated[Remove, Tag("remove")]
+    | Annotated[Reconfigure, Tag("config")]
+    | Annotated[Wait, Tag("wait")],
+    Discriminator(
+        _step_key, custom_error_type="step", custom_error_message=f"needs one of the keys {', '.join(STEP_KEYS)}"
+    ),
+]
+
+
+class Scenario(Table):
+    file: Path
+    description: str = ""
+    oldest_release: int = 0
+    config: str = ""
+    security: Security = "fs"
+    slots: list[SlotKind] = Field(min_length=1)
+    accounts: Annotated[dict[Name, Account], BeforeValidator(_dotted)] = {}
+    step: list[Step] = Field(min_length=1)
+    watch: Watch = Watch()
+    expect: Conditions = Conditions()
+
+    @property
+    def name(self) -> str:
+        return self.file.stem
+
+    @property
+    def submissions(self) -> list[Submit]:
+        return [step for step in self.step if isinstance(step, Submit)]
+
+    @property
+    def submitters(self) -> list[str]:
+        return list(dict.fromkeys(user for step in self.submissions for user in step.users))
+
+    @property
+    def schedds(self) -> int:
+        return max((step.schedd for step in self.submissions), default=1)
+
+    @property
+    def cores(self) -> int:
+        return sum(kind.count * kind.cpus for kind in self.slots)
+
+
+def selects(selector: str, submitter: str, batch_name: str | None = None) -> bool:
+    """Whether jobs of this submitter, in a batch of this name, are among those that `selector` names."""
+    wanted = selector.lower()
+    return wanted in (ALL, (batch_name or ALL).lower()) or f"{submitter.lower()}.".startswith(f"{wanted}.")

@@ -1,0 +1,172 @@
+"""Plays a scenario's steps on a testbed."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field, replace
+from typing import Protocol
+
+from negotiator.config.config import Config, ConfigError
+from negotiator.config.policy import policy_from
+from negotiator.lab.debian import Progress
+from negotiator.lab.errors import LabError
+from negotiator.lab.pool import Negotiator
+from negotiator.lab.scenarios.checks import Check, check
+from negotiator.lab.scenarios.format import (
+    Conditions,
+    Pause,
+    Reconfigure,
+    Remove,
+    Reprioritize,
+    Scenario,
+    Step,
+    Submit,
+    Wait,
+)
+from negotiator.lab.scenarios.outcome import Outcome, summarize
+from negotiator.lab.scenarios.report import Report
+from negotiator.lab.scenarios.timeline import Batch, Timeline
+
+QUIET_CYCLES = 4
+QUIET_SECONDS = 10
+"""A pool in which no job has started or stopped for both of these has come to rest."""
+
+
+class Testbed(Protocol):
+    """A pool, real or not, set up with a scenario's slots, accounts and configuration. Its negotiator is held."""
+
+    timeline: Timeline
+
+    def config(self) -> Config:
+        """The configuration as the negotiator now sees it."""
+
+    def start_negotiator(self) -> None: ...
+
+    def submit(self, batch: Batch) -> None: ...
+
+    def reprioritize(self, batch: Batch, priority: int) -> None: ...
+
+    def remove(self, batch: Batch) -> None: ...
+
+    def reconfigure(self, lines: str) -> None: ...
+
+    def advance(self) -> None:
+        """Let a little time pass, and bring the timeline's clock, runs and cycles up to date."""
+
+
+class Backend(Protocol):
+    """Makes testbeds."""
+
+    @property
+    def name(self) -> str: ...
+
+    def testbed(self, scenario: Scenario, negotiator: Negotiator) -> AbstractContextManager[Testbed]: ...
+
+
+def compare(scenario: Scenario, backend: Backend, negotiators: Sequence[Negotiator], progress: Progress) -> Report:
+    """Play the scenario under each negotiator in turn, on a fresh testbed."""
+
+    def side(negotiator: Negotiator) -> Outcome:
+        activity = f"Running {scenario.name} on {backend.name} ({negotiator})"
+        progress(f"{activity}: starting the pool")
+        try:
+            with backend.testbed(scenario, negotiator) as testbed:
+                return play(scenario, testbed, lambda state: progress(f"{activity}: {state}"))
+        except ConfigError as error:
+            raise LabError(f"{scenario.file}: config: {error}") from None
+
+    return Report(scenario, backend.name, {negotiator: side(negotiator) for negotiator in negotiators})
+
+
+def play(scenario: Scenario, testbed: Testbed, progress: Progress = lambda state: None, patience: float = 1) -> Outcome:
+    """Jobs submitted ahead of any other step all meet the first cycle. `patience` stretches every time to give up."""
+    policy_from(testbed.config())  # Finds a bad knob now, and the same way for every negotiator.
+    player = _Player(scenario, testbed, progress, patience)
+    for number, step in enumerate(scenario.step, 1):
+        player.take(number, step)
+    player.watch()
+    checks = [*player.missed, *check(scenario.expect, testbed.timeline)]
+    return summarize(scenario, testbed.config(), testbed.timeline, checks)
+
+
+@dataclass(slots=True)
+class _Player:
+    scenario: Scenario
+    testbed: Testbed
+    progress: Progress
+    patience: float
+    missed: list[Check] = field(default_factory=list)
+    """What steps waited for in vain."""
+
+    @property
+    def timeline(self) -> Timeline:
+        return self.testbed.timeline
+
+    def take(self, number: int, step: Step) -> None:
+        timeline = self.timeline
+        if step.at or not isinstance(step, Submit):
+            self._start()
+            self._advance_until(lambda: timeline.now >= timeline.origin + step.at)
+        match step:
+            case Submit():
+                for user in step.users:
+                    timeline.batches.append(Batch(user, step, timeline.now))
+                    self.testbed.submit(timeline.batches[-1])
+            case Reprioritize():
+                for batch in self._batches(step.reprioritize):
+                    self.testbed.reprioritize(batch, step.priority)
+                    batch.reprioritized = timeline.now
+            case Remove():
+                for batch in self._batches(step.remove):
+                    batch.removed = timeline.now
+                    self.testbed.remove(batch)
+            case Reconfigure():
+                self.testbed.reconfigure(step.config)
+                timeline.reconfigured = timeline.now
+            case Wait():
+                self._pause(number, step.wait)
+
+    def watch(self) -> None:
+        """Go on until the expectation has stayed true for a while, or there is no more hope of it."""
+        self._start()
+        watch, expect = self.scenario.watch, self.scenario.expect
+        began = true_since = self.timeline.now
+
+        def decided() -> bool:
+            nonlocal true_since
+            if self._unmet(expect):
+                true_since = self.timeline.now
+                return self._hopeless(began)
+            return self._lasted(true_since, watch.seconds, watch.cycles)
+
+        self._advance_until(decided)
+
+    def _start(self) -> None:
+        if not self.timeline.cycles:
+            self.testbed.start_negotiator()
+            self._advance_until(lambda: bool(self.timeline.cycles))
+
+    def _pause(self, number: int, pause: Pause) -> None:
+        began = self.timeline.now
+        self._advance_until(lambda: self._lasted(began, pause.seconds, pause.cycles))
+        resumed = self.timeline.now
+        self._advance_until(lambda: not self._unmet(pause) or self._hopeless(resumed))
+        self.missed += [replace(miss, what=f"{miss.what}, in step {number}") for miss in self._unmet(pause)]
+
+    def _batches(self, selector: str) -> list[Batch]:
+        return [batch for batch in self.timeline.batches if batch.among(selector)]
+
+    def _unmet(self, conditions: Conditions) -> list[Check]:
+        return [result for result in check(conditions, self.timeline) if not result.met]
+
+    def _lasted(self, since: float, seconds: float, cycles: int) -> bool:
+        return self.timeline.now - since >= seconds and self.timeline.cycles_since(since) >= cycles
+
+    def _hopeless(self, since: float) -> bool:
+        quiet_since = max(since, self.timeline.last_change())
+        at_rest = self._lasted(quiet_since, QUIET_SECONDS * self.patience, QUIET_CYCLES)
+        return at_rest or self.timeline.now - since >= self.scenario.watch.timeout * self.patience
+
+    def _advance_until(self, done: Callable[[], bool]) -> None:
+        while not done():
+            self.testbed.advance()
+            self.progress(f"cycle {len(self.timeline.cycles)}, {len(self.timeline.running())} jobs running")
