@@ -1,0 +1,49 @@
+# Every target does its own set-up.
+
+PYTHON ?= /usr/bin/python3
+WORKERS ?= 4
+
+# Pools that root starts run as `nobody`. If that user cannot read the checkout, they get an installed copy.
+HIDDEN := $(shell [ "$$(id -u)" = 0 ] && ! setpriv --reuid=nobody --clear-groups --regid=65534 test -r "$(CURDIR)/Makefile" && echo yes)
+VENV ?= $(if $(HIDDEN),/var/cache/exact-negotiator/venv-$(firstword $(shell pwd | cksum)),.venv)
+BIN := $(VENV)/bin
+PIP := umask 022 && $(BIN)/pip install --quiet --disable-pip-version-check
+PROJECT := $(PIP) --no-deps --no-build-isolation --force-reinstall
+
+.PHONY: demo test test-unit lint install pool-tools lock
+
+demo: install pool-tools
+	$(BIN)/negotiator demo
+
+test: install pool-tools
+	@.ci/need-packages chromium git
+	$(BIN)/pytest --numprocesses=$(WORKERS) --ignore=integration/containers tests integration
+
+test-unit: install
+	$(BIN)/pytest tests
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+install: $(VENV)/.installed
+	$(if $(HIDDEN),$(PROJECT) .)
+
+$(VENV)/.installed: requirements-dev.lock pyproject.toml
+	@.ci/need-packages python3-venv
+	umask 022 && $(PYTHON) -m venv $(VENV)
+	$(PIP) --require-hashes --requirement requirements-dev.lock
+	$(if $(HIDDEN),,$(PROJECT) --editable .)
+	@touch $@
+
+# What unpacking Debian's HTCondor needs.
+pool-tools:
+	@.ci/need-packages patchelf debian-archive-keyring
+
+# Needs uv. Pinned versions stay as they are unless pyproject.toml rules them out.
+COMPILE := uv pip compile --quiet --universal --python-version=3.11 --generate-hashes --no-header pyproject.toml
+lock:
+	$(COMPILE) --output-file=requirements.lock
+	$(COMPILE) --extra=dev --constraint=requirements.lock --output-file=requirements-dev.lock
