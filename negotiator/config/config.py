@@ -2,7 +2,9 @@
 
 import math
 import re
+import time
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from fractions import Fraction
 from typing import TypeVar
 
@@ -19,23 +21,40 @@ _Value = TypeVar("_Value")
 class ConfigError(Exception):
     """A configuration that cannot be used. The message names the knob and its value."""
 
+    knob: str | None = None
+
     @classmethod
     def of(cls, name: str, value: object, problem: str) -> "ConfigError":
-        return cls(f"{name} = {value}: {problem}")
+        error = cls(f"{name} = {value}: {problem}")
+        error.knob = name
+        return error
+
+
+@dataclass(frozen=True, slots=True)
+class Origin:
+    """Where a value came from, as `condor_config_val -verbose` tells it."""
+
+    place: str
+    raw: str
+    default: str | None
 
 
 class Config:
     """Expanded values by name, in any letter case. A knob that is absent has stock's default."""
 
-    def __init__(self, values: Mapping[str, str]) -> None:
+    def __init__(self, values: Mapping[str, str], origins: Mapping[str, Origin] | None = None) -> None:
         self._values = {name.upper(): (name, value.strip()) for name, value in values.items()}
+        self._origins = {name.upper(): origin for name, origin in (origins or {}).items()}
 
     def items(self) -> Iterator[tuple[str, str]]:
         """Every value that was given, under the name as it was spelt."""
         return iter(self._values.values())
 
     def overridden(self, changes: Mapping[str, str]) -> "Config":
-        return Config({**dict(self.items()), **changes})
+        return Config({**dict(self.items()), **changes}, self._origins)
+
+    def origin(self, name: str) -> Origin | None:
+        return self._origins.get(name.upper())
 
     def text(self, name: str) -> str | None:
         """The value, or None if it is empty. Setting a knob to nothing removes its default."""
@@ -92,7 +111,7 @@ def _required(name: str, default: _Value | None) -> _Value:
 def _number(name: str, text: str, problem: str) -> Fraction:
     if _DECIMAL.fullmatch(text):
         return Fraction(text)
-    value = None if parse_error(text) else evaluate(text, Ad(), None)
+    value = None if parse_error(text) else evaluate(text, Ad(), now=int(time.time()))
     if isinstance(value, int):
         return Fraction(value)
     if isinstance(value, float) and math.isfinite(value):

@@ -119,7 +119,7 @@ OWN_DEFAULTS = {
     "NEGOTIATOR_SINGLE_JOB_MATCHES": "true",
     "NEGOTIATOR_FOLLOW_UP_TIME": "60",
     "NEGOTIATOR_MATCH_TIMEOUT": "120",
-    "NEGOTIATOR_REFUSAL_BACKOFF": "300",
+    "NEGOTIATOR_REFUSAL_BACKOFF": "120",
     "NEGOTIATOR_HTTP_ADDRESS": "",
     "NEGOTIATOR_LOG_FORMAT": "text",
 }
@@ -139,5 +139,7 @@ WITHOUT_MEANING = {
     "NEGOTIATOR_USE_WEIGHTED_DEMAND": "demand is measured from the requests",
     "NEGOTIATOR_PREFETCH_REQUESTS": "requests are always fetched from all schedds at once",
     "NEGOTIATOR_USE_NONBLOCKING_STARTD_CONTACT": "no contact with a startd ever blocks",
+    "NEGOTIATOR_STRICT_ENFORCE_QUOTA": "the quota of a group that refuses surplus always holds",
+    "STARTD_AD_REEVAL_EXPR": "a WantAdRevaluate slot is matched once a cycle, like any other",
 }
 """Knobs that steer machinery which this negotiator does not have, and why."""

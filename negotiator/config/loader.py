@@ -5,17 +5,21 @@ import re
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from negotiator.config.config import Config, ConfigError
+from negotiator.config.config import Config, ConfigError, Origin
 
 SUBSYSTEM = "NEGOTIATOR"
 
 _TOOL = "condor_config_val"
 _TIMEOUT = 120
-_SETTING = re.compile(r"^([^\s#]\S*) (?:= ?(.*)|@=(\w+)\n((?s:.*?))^@\3)$", re.MULTILINE)
+_SETTING = re.compile(
+    r"^(?P<name>[^\s#]\S*) (?:= ?(?P<line>.*)|@=(?P<tag>\w+)\n(?P<lines>(?s:.*?))^@(?P=tag))$"
+    r"(?:\n # at: (?P<place>.*)\n # raw: ?(?P<raw>.*(?:\n #  .*)*)(?:\n # default: (?P<default>.*))?)?",
+    re.MULTILINE,
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,35 +37,28 @@ class ConfigSource:
         raise ConfigError(f"{_TOOL} is neither in $(BIN) nor on PATH: install HTCondor, or set RELEASE_DIR")
 
     def load(self) -> Config:
-        dumped = parse_dump(self._ask("-dump", "-expand"))
-        return Config(dumped).overridden(self._prefixed(dumped))
-
-    def version(self) -> tuple[str, str]:
-        """The `$CondorVersion: ... $` and `$CondorPlatform: ... $` strings of the pool's release."""
-        version, platform = self._ask("-version").splitlines()[:2]
-        return version, platform
-
-    def _prefixed(self, dumped: Mapping[str, str]) -> dict[str, str]:
-        """Settings made for this daemon alone, without their prefix. The local name's come last, and win."""
-        prefixes = [f"{prefix}.".upper() for prefix in (SUBSYSTEM, self.local_name) if prefix]
-        return {
-            name[len(prefix) :]: value
-            for prefix in prefixes
-            for name, value in dumped.items()
-            if name.upper().startswith(prefix)
-        }
-
-    def _ask(self, *arguments: str) -> str:
         local_name = ["-local-name", self.local_name] if self.local_name else []
-        result = _run(str(self.tool), "-subsystem", SUBSYSTEM, *local_name, *arguments)
+        result = _run(str(self.tool), "-subsystem", SUBSYSTEM, *local_name, "-dump", "-expand", "-verbose")
         if result.returncode:
             raise ConfigError(" ".join((result.stderr or result.stdout).split()))
-        return result.stdout
+        return parse_dump(result.stdout, self.local_name)
 
 
-def parse_dump(dump: str) -> dict[str, str]:
-    """The settings in the output of `condor_config_val -dump`."""
-    return {found[1]: found[2] or found[4] or "" for found in _SETTING.finditer(dump)}
+def parse_dump(dump: str, local_name: str | None) -> Config:
+    """A setting with our prefix also stands without it. The local name's prefix wins over the subsystem's."""
+    listed = list(_SETTING.finditer(dump))
+    prefixes = ["", *(f"{prefix}.".upper() for prefix in (SUBSYSTEM, local_name) if prefix)]
+    values: dict[str, str] = {}
+    origins = {}
+    for prefix in prefixes:
+        for setting in listed:
+            if setting["name"].upper().startswith(prefix):
+                name = setting["name"][len(prefix) :]
+                values.pop(name, None)
+                values[name] = setting["line"] or setting["lines"] or ""
+                if setting["place"]:
+                    origins[name] = Origin(setting["place"], setting["raw"].replace("\n # ", "\n"), setting["default"])
+    return Config(values, origins)
 
 
 def _tool_directories() -> Iterator[str]:
@@ -78,9 +75,17 @@ def _tool_directories() -> Iterator[str]:
 
 
 def _run(*command: str) -> "subprocess.CompletedProcess[str]":
+    # As the real user: a daemon that root started reads files that the condor user may not.
+    user, group = (os.getuid(), os.getgid()) if os.geteuid() != os.getuid() else (None, None)
     try:
         return subprocess.run(
-            command, capture_output=True, encoding="utf-8", errors="surrogateescape", timeout=_TIMEOUT, check=False
+            command,
+            capture_output=True,
+            encoding="utf-8",
+            errors="surrogateescape",
+            timeout=_TIMEOUT,
+            user=user,
+            group=group,
         )
     except (OSError, subprocess.TimeoutExpired) as error:
         raise ConfigError(f"cannot read the configuration: {error}") from error

@@ -1,0 +1,42 @@
+"""The two ClassAd user maps that steer the negotiator."""
+
+from pathlib import Path
+
+from negotiator.config.config import Config, ConfigError
+from protocol.errors import SettingError
+from protocol.security.knobs import Knobs
+from protocol.security.mapfile import MapFile
+
+MAP_NAMES = "NEGOTIATOR_CLASSAD_USER_MAP_NAMES"
+GROUP_PREFIX = "GROUP_PREFIX"
+FACTOR_AUTHORIZATION = "PRIORITY_FACTOR_AUTHORIZATION"
+
+
+class UserMaps:
+    def __init__(self, config: Config) -> None:
+        self.names = [name.upper() for name in config.names(MAP_NAMES)]
+        self._maps = {name: _load(config, name) for name in (GROUP_PREFIX, FACTOR_AUTHORIZATION) if name in self.names}
+
+    def rename_submitter(self, name: str) -> str:
+        """`user@domain` as `prefix.user@domain`, if GROUP_PREFIX gives the domain a prefix."""
+        _, at, domain = name.rpartition("@")
+        prefix = self._look_up(GROUP_PREFIX, domain) if at else None
+        return f"{prefix}.{name}" if prefix else name
+
+    def may_set_factor(self, identity: str, submitter: str) -> bool:
+        """Whether PRIORITY_FACTOR_AUTHORIZATION gives `identity` a prefix of the submitter's name."""
+        prefixes = (self._look_up(FACTOR_AUTHORIZATION, identity) or "").replace(",", " ").split()
+        return submitter.startswith(tuple(prefixes))
+
+    def _look_up(self, name: str, key: str) -> str | None:
+        return self._maps[name].map("*", key) if name in self._maps else None
+
+
+def _load(config: Config, name: str) -> MapFile:
+    file_knob, data_knob = f"CLASSAD_USER_MAPFILE_{name}", f"CLASSAD_USER_MAPDATA_{name}"
+    try:
+        if path := config.text(file_knob):
+            return MapFile(Knobs(config.text), file_knob, Path(path))
+        return MapFile(Knobs(config.text), data_knob, config.text(data_knob) or "")
+    except SettingError as error:
+        raise ConfigError(str(error)) from error

@@ -1,0 +1,66 @@
+"""The account that owns the daemon's files, and the name that follows from it."""
+
+import os
+import pwd
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+from negotiator.config.config import Config, ConfigError
+
+_Result = TypeVar("_Result")
+
+
+def condor_ids(config: Config) -> tuple[int, int] | None:
+    """The user and group ids of CONDOR_IDS, else of the user `condor`, if there is one."""
+    if text := os.environ.get("CONDOR_IDS") or config.text("CONDOR_IDS"):
+        if not (found := re.fullmatch(r"([0-9]{1,9})\.([0-9]{1,9})", text)):
+            raise ConfigError.of("CONDOR_IDS", text, "must be <uid>.<gid>, in numbers")
+        return int(found[1]), int(found[2])
+    try:
+        user = pwd.getpwnam("condor")
+    except KeyError:
+        return None
+    return user.pw_uid, user.pw_gid
+
+
+def become_condor_user(config: Config) -> None:
+    """Started by root, run with the condor user's effective ids, as stock does. Root stays at hand to read keys."""
+    if os.geteuid() != 0:
+        return
+    if not (ids := condor_ids(config)):
+        raise ConfigError("CONDOR_IDS is not set and there is no user condor: one of them must own the daemon's files")
+    uid, gid = ids
+    names = [user.pw_name for user in pwd.getpwall() if user.pw_uid == uid]
+    os.setgroups(os.getgrouplist(names[0], gid) if names else [gid])
+    os.setegid(gid)
+    os.seteuid(uid)
+
+
+def as_root(read: Callable[[Path], _Result]) -> Callable[[Path], _Result]:
+    """`read`, with root's rights for the length of each call if root started us."""
+
+    def read_as_root(path: Path) -> _Result:
+        ordinary = os.geteuid()
+        if ordinary == os.getuid():
+            return read(path)
+        os.seteuid(os.getuid())
+        try:
+            return read(path)
+        finally:
+            os.seteuid(ordinary)
+
+    return read_as_root
+
+
+def daemon_name(config: Config) -> str:
+    """The host's name, for root and the condor user; `name@host` for a given name or another user."""
+    host, given = config.text("FULL_HOSTNAME") or "", config.text("NEGOTIATOR_NAME")
+    if given is None:
+        ids = condor_ids(config)
+        is_pools_own = os.getuid() == 0 or (ids is not None and os.getuid() == ids[0])
+        return host if is_pools_own else f"{config.text('USERNAME')}@{host}"
+    if given.lower() in (host.lower(), host.lower().partition(".")[0]):
+        return host
+    return given if "@" in given else f"{given}@{host}"

@@ -1,0 +1,196 @@
+"""The running daemon: it starts the parts, runs cycles, takes new configurations and stops."""
+
+import asyncio
+import gc
+import os
+import signal
+import time
+from collections.abc import Coroutine
+
+import structlog
+
+from negotiator.accounting.accountant import Accountant
+from negotiator.accounting.journal import Journal
+from negotiator.config.config import ConfigError
+from negotiator.config.loader import ConfigSource
+from negotiator.config.review import warnings_about
+from negotiator.daemon import commands, master
+from negotiator.daemon.account import as_root, daemon_name
+from negotiator.daemon.cycle.runner import CycleRunner
+from negotiator.daemon.flags import Flags
+from negotiator.daemon.listening import Listening
+from negotiator.daemon.logs import Logs
+from negotiator.daemon.publisher import Publisher
+from negotiator.daemon.settings import Settings
+from negotiator.daemon.state import State
+from negotiator.daemon.timer import CycleTimer
+from protocol.client import Client
+from protocol.collector import Collectors
+from protocol.errors import ProtocolError, SettingError
+from protocol.inherit import Inheritance
+from protocol.security import Security, list_secrets, read_secret
+from protocol.server import CommandServer
+
+SIGNALS = (signal.SIGHUP, signal.SIGTERM, signal.SIGINT, signal.SIGQUIT)
+
+log = structlog.get_logger()
+
+
+class Daemon:
+    def __init__(
+        self, flags: Flags, source: ConfigSource, settings: Settings, logs: Logs, inheritance: Inheritance | None
+    ) -> None:
+        if not settings.daemon.collectors:
+            raise ConfigError("COLLECTOR_HOST is not set")
+        self._flags, self._source, self._logs, self._inheritance = flags, source, logs, inheritance
+        self._security = Security(settings.config.text, as_root(read_secret), as_root(list_secrets))
+        if inheritance:
+            self._security.inherit(inheritance)
+        self._server = CommandServer(self._security)
+        self._client = Client(self._security, self._server)
+        self.state = State(daemon_name(settings.config), settings, _open_accountant(settings))
+        self._timer = CycleTimer(settings.daemon.timing)
+        self._runner = CycleRunner(self._client, self.state.accountant, self.state.name)
+        self._collectors = Collectors(self._client, settings.daemon.collectors, settings.daemon.timeout)
+        self._publisher = Publisher(self.state, self._server, self._collectors, self.stop)
+        self._listening = Listening(self._server, self.state, self._publisher.update_soon)
+        self._reconfig_wanted = asyncio.Event()
+        self._stopping = asyncio.Event()
+        self._status = 0
+        self._warned: set[str] = set()
+
+    async def run(self) -> int:
+        """Serve until told to stop, and return the exit status."""
+        self._apply(self.state.settings)
+        commands.register(self._server, self.state, self._publisher, self._timer, self.on_signal)
+        self._listening.open(self._flags, self._inheritance)
+        for number in SIGNALS:
+            asyncio.get_running_loop().add_signal_handler(number, self.on_signal, number)
+        signal.pthread_sigmask(signal.SIG_SETMASK, [])
+        if self._flags.pid_file:
+            self._flags.pid_file.write_text(f"{os.getpid()}\n")
+        try:
+            async with asyncio.TaskGroup() as group:
+                tasks = [group.create_task(duty) for duty in self._duties()]
+                await self._stopping.wait()
+                for task in tasks:
+                    task.cancel()
+        finally:
+            await self._close()
+        return self._status
+
+    def stop(self, reason: str, status: int = 0) -> None:
+        if not self._stopping.is_set():
+            log.info(reason)
+            self._status = status
+            self._stopping.set()
+
+    def on_signal(self, number: int) -> None:
+        if number == signal.SIGHUP:
+            log.info("Got SIGHUP.  Re-reading config files.")
+            self._reconfig_wanted.set()
+        elif number in SIGNALS:
+            manner = "fast" if number == signal.SIGQUIT else "graceful"
+            self.stop(f"Got {signal.Signals(number).name}. Performing {manner} shutdown.")
+        else:
+            log.warning(f"Ignoring signal {number}")
+
+    def _duties(self) -> list[Coroutine[None, None, None]]:
+        duties = [self._listening.follow_address(), self._publisher.run(), self._follow_config(), self._negotiate()]
+        if self._inheritance:
+            duties.append(master.keep_alive(self._client, self._inheritance, self.state))
+            duties.append(master.watch(self._inheritance, self.stop))
+        if self._flags.run_minutes is not None:
+            duties.append(self._stop_after(self._flags.run_minutes))
+        return duties
+
+    async def _stop_after(self, minutes: float) -> None:
+        await asyncio.sleep(60 * minutes)
+        self.stop("The time given with -r is over. Performing graceful shutdown.")
+
+    async def _negotiate(self) -> None:
+        while True:
+            await self._timer.wait()
+            if self.state.settings.daemon.read_config_before_cycle:
+                log.info("Re-reading config.")
+                await self._reconfigure()
+            self._timer.started(time.monotonic())
+            await self._one_cycle()
+            await asyncio.sleep(self.state.settings.daemon.pause_after_cycle)
+            self._timer.ended(time.monotonic())
+            if self._flags.one_cycle:
+                return self.stop("Ran the one cycle that -z asks for.", 1)
+            gc.collect()
+
+    async def _one_cycle(self) -> None:
+        try:
+            self._runner.negotiator_ad = self._publisher.negotiator_ad()
+            self.state.record(await self._runner.run())
+            self._publisher.cycle_ended()
+        except ProtocolError as error:
+            log.error(f"Aborting negotiation cycle: {error}")
+        except Exception:
+            log.exception("Aborting negotiation cycle after an internal error")
+        self.state.accountant.save()
+
+    async def _follow_config(self) -> None:
+        while await self._reconfig_wanted.wait():
+            self._reconfig_wanted.clear()
+            if await self._reconfigure():
+                self.state.reconfigured = time.time()
+                self._publisher.update_soon()
+                log.info("The new configuration is in effect")
+
+    async def _reconfigure(self) -> bool:
+        try:
+            settings = Settings.read(self._flags.applied_to(await asyncio.to_thread(self._source.load)))
+            self._logs.reconfigure(settings.logs)
+            self._security.reconfigure(settings.config.text)
+            self._apply(settings)
+        except (ConfigError, SettingError) as error:
+            log.error(f"ERROR: Keeping the old configuration, because the new one is wrong: {error}")
+        except Exception:
+            log.exception("ERROR: Keeping the old configuration after an internal error")
+        else:
+            return True
+        return False
+
+    def _apply(self, settings: Settings) -> None:
+        old, new, accountant = self.state.settings.daemon, settings.daemon, self.state.accountant
+        if (old.collectors, old.timeout) != (new.collectors, new.timeout):
+            self._collectors.close()
+            self._collectors = self._publisher.collectors = Collectors(self._client, new.collectors, new.timeout)
+        self._runner.reconfigure(settings.config, settings.policy, self._collectors)
+        self.state.settings = settings
+        self._timer.reconfigure(new.timing)
+        accountant.journal.max_size = new.journal_size
+        accountant.ledger.reconfigure(settings.rules)
+        warnings = warnings_about(settings.config, settings.policy.groups)
+        if new.journal != accountant.journal.path:
+            warnings.append(f"the accountant's file changes to {new.journal} at the next restart")
+        if (name := daemon_name(settings.config)) != self.state.name:
+            warnings.append(f"the negotiator's name changes to {name} at the next restart")
+        for warning in warnings:
+            if warning not in self._warned:
+                log.warning(f"WARNING: {warning}")
+        self._warned = set(warnings)
+
+    async def _close(self) -> None:
+        self._listening.close()
+        self.state.accountant.save()
+        self.state.accountant.journal.close()
+        await self._publisher.withdraw()
+        await self._runner.close()
+        if self._flags.pid_file:
+            self._flags.pid_file.unlink(missing_ok=True)
+
+
+def _open_accountant(settings: Settings) -> Accountant:
+    """As in stock, the time since the last run is charged to those who held slots then."""
+    journal = Journal(settings.daemon.journal, settings.daemon.journal_size)
+    if journal.dropped_lines:
+        log.warning(f"WARNING: Dropped an unfinished write of {journal.dropped_lines} lines from {journal.path}")
+    accountant = Accountant(journal, settings.rules)
+    accountant.ledger.decay(time.time())
+    accountant.save()
+    return accountant

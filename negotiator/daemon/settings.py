@@ -1,0 +1,30 @@
+"""Everything that a configuration decides, read and checked before any of it takes effect."""
+
+from dataclasses import dataclass
+
+from negotiator.accounting.rules import AccountingRules
+from negotiator.config.accounting import rules_from
+from negotiator.config.config import Config
+from negotiator.config.daemon import DaemonSettings, daemon_settings_from
+from negotiator.config.logs import LogSettings, log_settings_from
+from negotiator.config.policy import policy_from
+from negotiator.config.user_maps import UserMaps
+from negotiator.daemon.cycle import settings as cycle_settings
+from negotiator.planning.policy import Policy
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    config: Config
+    daemon: DaemonSettings
+    logs: LogSettings
+    policy: Policy
+    rules: AccountingRules
+    user_maps: UserMaps
+
+    @classmethod
+    def read(cls, config: Config) -> "Settings":
+        policy = policy_from(config)
+        cycle_settings.settings_from(config)
+        rules = rules_from(config, policy.groups)
+        return cls(config, daemon_settings_from(config), log_settings_from(config), policy, rules, UserMaps(config))
