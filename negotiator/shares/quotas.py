@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from fractions import Fraction
 
+from negotiator.shares.amounts import Amount
 from negotiator.shares.groups import Group, GroupTree
 
 
@@ -14,9 +15,9 @@ class Quota:
     """What is left of that for the group's own submitters: a parent's quota is counted once."""
 
 
-def quotas(tree: GroupTree, pool_size: Fraction, oversubscribe: bool) -> dict[str, Quota]:
+def quotas(tree: GroupTree, pool_size: Amount, oversubscribe: bool) -> dict[str, Quota]:
     """Static quotas come first, scaled to fit unless oversubscribed; dynamic ones divide what remains."""
-    subtree = {tree.root.name: pool_size}
+    subtree = {tree.root.name: Fraction(pool_size)}
     result = {}
     for group in tree:
         total = subtree[group.name]

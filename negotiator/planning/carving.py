@@ -1,0 +1,60 @@
+"""What a job takes from a partitionable slot."""
+
+import math
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+
+from protocol.ad import Ad, literal
+
+Resources = Mapping[str, float]
+"""Amounts by lower-case resource name."""
+
+ESSENTIAL = ("cpus", "memory", "disk")
+"""A partitionable slot that has run out of one of these is full."""
+_QUANTA = {"cpus": 1, "memory": 128, "disk": 1024}
+"""What a startd rounds requests up to, unless its MODIFY_REQUEST_EXPR_* knobs say otherwise."""
+
+
+def resources_of(slot: Ad, prefix: str = "") -> dict[str, float]:
+    """What a slot has left; with the prefix `TotalSlot`, what it has in all."""
+    amounts = {name: slot.number(prefix + name) for name in _resource_names(slot.string("MachineResources"))}
+    return {name: amount for name, amount in amounts.items() if amount is not None}
+
+
+@lru_cache(maxsize=256)
+def _resource_names(listed: str | None) -> tuple[str, ...]:
+    names = (listed or "").lower().replace(",", " ").split()
+    return tuple(name for name in dict.fromkeys([*ESSENTIAL, *names]) if name != "swap")
+
+
+def has_consumption_policy(slot: Ad) -> bool:
+    return all(f"Consumption{name}" in slot for name in _resource_names(slot.string("MachineResources")))
+
+
+def needs(names: Resources, evaluate: Callable[[str], object]) -> dict[str, float] | None:
+    """The amount of each resource that `evaluate` asks for; None if one is negative or not finite."""
+    result = {}
+    for name in names:
+        value = evaluate(name)
+        amount = value if isinstance(value, int | float) else int(name == "cpus")
+        if not 0 <= amount < math.inf:
+            return None
+        result[name] = amount
+    return result
+
+
+def rounded(needed: Resources, left: Resources) -> dict[str, float]:
+    """What a startd cuts for these needs: whole quanta, at least one, as far as there is room."""
+    cut = dict(needed)
+    for name, quantum in _QUANTA.items():
+        if name in cut:
+            cut[name] = min(max(1, math.ceil(cut[name] / quantum)) * quantum, max(left[name], cut[name]))
+    return cut
+
+
+def fits(needed: Resources, left: Resources) -> bool:
+    return all(amount <= left[name] for name, amount in needed.items())
+
+
+def as_attributes(resources: Resources) -> dict[str, str]:
+    return {name: literal(int(amount) if amount == int(amount) else amount) for name, amount in resources.items()}

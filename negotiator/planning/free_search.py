@@ -1,0 +1,127 @@
+"""Finding the best free slot for a request, again and again as slots go."""
+
+import heapq
+from typing import NamedTuple
+
+from negotiator.planning.demand import Demand, Option, claim_on
+from negotiator.planning.market import Market, Mask
+from negotiator.planning.partitions import Partitions
+from negotiator.planning.plan import Ranks
+from negotiator.planning.ranking import Ranker
+
+_FIRST_WINDOW = 256
+
+
+class _Entry(NamedTuple):
+    """Sorts best first."""
+
+    negated_ranks: tuple[float, ...]
+    spread: int
+    """Of equally ranked slots, the one with fewer grants comes first, unless filling is depth first."""
+    row: int
+    grants: int
+    """How many the slot had when it was ranked."""
+
+
+class FreeSearch:
+    """Walks the slots once, in their advertised order. One that this plan has cut is ranked again when it comes up."""
+
+    def __init__(
+        self, demand: Demand, allowed: Mask, market: Market, partitions: Partitions, ranker: Ranker, depth_first: bool
+    ) -> None:
+        self._demand, self._allowed, self._market, self._partitions = demand, allowed, market, partitions
+        self._ranker, self._depth_first = ranker, depth_first
+        self._order = ranker.free_slots(demand.job)
+        self._restart(shun_crowds=bool(partitions.at))
+
+    def best(self) -> Option | None:
+        while True:
+            entry = self._first()
+            if entry is None:
+                if not (self._shun_crowds and self._partitions.crowded.any()):
+                    return None
+                self._restart(shun_crowds=False)
+            elif option := self._option(entry):
+                return option
+            else:
+                self._drop(entry.row)
+
+    def refuse(self, option: Option, and_dearer: bool) -> None:
+        """Never offer this slot again; with `and_dearer`, nor any where the job is known to weigh as much."""
+        market, row = self._market, option.row
+        if not and_dearer:
+            self._drop(row)
+        elif option.cut is None:
+            self._allowed = self._allowed & (market.partitionable | (market.weights < market.weights[row]))
+        elif self._demand.needs is None:
+            self._drop(row)
+        else:
+            self._allowed = self._allowed & ~self._partitions.priced_like(row)
+
+    def _restart(self, shun_crowds: bool) -> None:
+        self._shun_crowds = shun_crowds
+        self._position = 0
+        self._reranked: list[_Entry] = []
+
+    def _first(self) -> _Entry | None:
+        while True:
+            advertised = self._next_advertised()
+            if self._reranked and (advertised is None or self._reranked[0] < advertised):
+                entry = self._reranked[0]
+            elif advertised is None:
+                return None
+            else:
+                entry = advertised
+            usable = entry is advertised or self._is_usable(entry.row)
+            partition = self._partitions.at.get(entry.row)
+            if usable and (partition is None or len(partition.grants) == entry.grants):
+                return entry
+            self._drop(entry.row)
+            if usable and partition:
+                heapq.heappush(self._reranked, self._ranked_again(entry, len(partition.grants)))
+
+    def _ranked_again(self, entry: _Entry, grants: int) -> _Entry:
+        if self._depth_first:
+            return entry._replace(grants=grants)
+        ranks = self._ranker.of_slot(self._demand.job, entry.row, self._partitions.at[entry.row].changes)
+        return _Entry((-ranks.pre_job, -ranks.job, -ranks.post_job), grants, entry.row, grants)
+
+    def _drop(self, row: int) -> None:
+        """`row` is the one that `_first` last looked at."""
+        if self._reranked and self._reranked[0].row == row:
+            heapq.heappop(self._reranked)
+        else:
+            self._position += 1
+
+    def _is_usable(self, row: int) -> bool:
+        shunned = self._shun_crowds and self._partitions.crowded[row]
+        return bool(self._market.free[row] and self._allowed[row] and not shunned)
+
+    def _next_advertised(self) -> _Entry | None:
+        rows, window = self._order.rows, _FIRST_WINDOW
+        while self._position < len(rows) and not self._is_usable(rows[self._position]):
+            ahead = rows[self._position : self._position + window]
+            usable = self._market.free[ahead] & self._allowed[ahead]
+            if self._shun_crowds:
+                usable &= ~self._partitions.crowded[ahead]
+            if self._demand.needs:
+                usable &= self._partitions.might_fit(self._demand.needs, ahead)
+            first = int(usable.argmax())
+            self._position += first if usable[first] else len(ahead)
+            window *= 4
+        if self._position >= len(rows):
+            return None
+        pre_job, job, post_job = self._order.ranks[self._position].tolist()
+        return _Entry((-pre_job, -job, -post_job), 0, int(rows[self._position]), 0)
+
+    def _option(self, entry: _Entry) -> Option | None:
+        demand, row = self._demand, entry.row
+        pre_job, job, post_job = entry.negated_ranks
+        ranks = Ranks(-pre_job, -job, -post_job)
+        partition = self._partitions.at.get(row)
+        if partition is None:
+            return Option(row, ranks, claim_on(self._market, demand, row, self._market.slots[row].weight))
+        cut = self._partitions.cut(row, demand.job, demand.needs)
+        if cut is None or (partition.grants and not self._market.table.matches_one(demand.job, row, partition.changes)):
+            return None
+        return Option(row, ranks, claim_on(self._market, demand, row, self._partitions.weight(row, cut)), cut)

@@ -1,0 +1,173 @@
+"""Following each match until the slot ads show what became of it, and backing off from slots that refuse."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+from typing import NamedTuple
+
+from negotiator.planning.plan import Grant
+from negotiator.planning.slots import Claim, Slot, SlotKey
+from negotiator.planning.snapshot import BackOff, InFlight, JobId, JobKind, Request
+
+_SETTLING_SECONDS = 5
+"""How long the ads of a machine may take to agree with each other."""
+_CLAIMING_SECONDS = 20
+"""A slot that advertises the same claim id this long after a match was never asked for."""
+_LONGEST_BACK_OFF = 32
+"""Each further refusal doubles the back-off, up to this many times the first."""
+
+_Tenancy = tuple[SlotKey, int | None, Claim]
+"""One claim's stay on one slot, told from others by when it began."""
+
+
+@dataclass(frozen=True, slots=True)
+class Sent:
+    match: InFlight
+    kind: JobKind
+    job: JobId | None
+    """The job that the schedd was told to start, if this match was the first to name it."""
+    time: int
+    job_starts: int | None
+    """The machine's count of started jobs before the match."""
+    earlier: frozenset[_Tenancy]
+    """The claims that the slot and its dynamic slots had before."""
+
+
+class Refusal(NamedTuple):
+    sent: Sent
+    cause: str
+    seconds: int
+
+
+class _Outcome(Enum):
+    PENDING = auto()
+    OVER = auto()
+    """It is running, has run, or was not needed."""
+    REFUSED = auto()
+
+
+class Outcomes:
+    def __init__(self) -> None:
+        self._sent: list[Sent] = []
+        self._back_offs: dict[tuple[JobKind, SlotKey], tuple[int, int]] = {}
+        """When each ends, and its length."""
+        self._tenancies: dict[SlotKey, set[_Tenancy]] = {}
+
+    @property
+    def in_flight(self) -> list[InFlight]:
+        return [sent.match for sent in self._sent]
+
+    @property
+    def back_offs(self) -> list[BackOff]:
+        return [BackOff(kind, slot, until) for (kind, slot), (until, _) in self._back_offs.items()]
+
+    def record(self, grant: Grant, job: JobId | None, now: int, acknowledged: bool = True) -> None:
+        """Follow a grant that was planned on the slots last given to `review`."""
+        key = grant.slot.key
+        match = InFlight(key, grant.claim, tuple(victim.key for victim in grant.victims), acknowledged)
+        earlier = frozenset(self._tenancies.get(key, ()))
+        self._sent.append(Sent(match, grant.request.kind, job, now, grant.slot.ad.integer("JobStarts"), earlier))
+
+    def review(
+        self,
+        slots: Sequence[Slot],
+        requests: Sequence[Request],
+        renewed: Collection[SlotKey],
+        now: int,
+        *,
+        timeout: int,
+        back_off: int,
+    ) -> list[Refusal]:
+        """Settle what can be. `renewed` are the slots whose claim id is no longer the one that was sent."""
+        self._tenancies = _tenancies(slots)
+        self._back_offs = {key: value for key, value in self._back_offs.items() if _is_remembered(*value, now)}
+        if not self._sent:
+            return []
+        by_key = {slot.key: slot for slot in slots}
+        evidence = _Evidence(by_key, self._tenancies, requests, renewed, now, timeout)
+        outcomes = [(sent, evidence.outcome(sent)) for sent in self._sent]
+        # A claim that explains one match must not explain another in a later cycle.
+        self._sent = [evidence.without_explained(sent) for sent, outcome in outcomes if outcome is _Outcome.PENDING]
+        refused = {(sent.kind, sent.match.slot): sent for sent, outcome in outcomes if outcome is _Outcome.REFUSED}
+        refusals = []
+        for pairing, sent in refused.items():
+            _, last = self._back_offs.get(pairing, (0, 0))
+            seconds = min(max(back_off, 2 * last), _LONGEST_BACK_OFF * back_off)
+            self._back_offs[pairing] = (now + seconds, seconds)
+            refusals.append(Refusal(sent, _likely_cause(by_key[sent.match.slot], sent.match.slot in renewed), seconds))
+        return refusals
+
+
+class _Evidence:
+    def __init__(
+        self,
+        slots: dict[SlotKey, Slot],
+        tenancies: dict[SlotKey, set[_Tenancy]],
+        requests: Sequence[Request],
+        renewed: Collection[SlotKey],
+        now: int,
+        timeout: int,
+    ) -> None:
+        self._slots, self._tenancies, self._renewed, self._now, self._timeout = slots, tenancies, renewed, now, timeout
+        self._offered = {(request.queue, request.job) for request in requests}
+        self._wanted = {request.kind for request in requests}
+        self._explained: dict[SlotKey, set[_Tenancy]] = defaultdict(set)
+
+    def outcome(self, sent: Sent) -> _Outcome:
+        key, age = sent.match.slot, abs(self._now - sent.time)
+        slot = self._slots.get(key)
+        if slot is None:
+            return _Outcome.OVER if age >= self._timeout or key in sent.match.victims else _Outcome.PENDING
+        tenancy = self._new_tenancy(sent)
+        if sent.match.acknowledged and (sent.kind.queue, sent.job) in self._offered:
+            # A schedd offers no job that has a match, so this one's is gone; but another job may have its claim.
+            is_busy = tenancy is not None and self._slots[tenancy[0]].ad.string("Activity") != "Idle"
+            return _Outcome.OVER if is_busy else _Outcome.REFUSED
+        if tenancy:
+            return _Outcome.OVER
+        if key in self._renewed:
+            if age < _SETTLING_SECONDS:
+                return _Outcome.PENDING
+            nothing_started = sent.job_starts is not None and slot.ad.integer("JobStarts") == sent.job_starts
+            return _Outcome.REFUSED if nothing_started and sent.kind in self._wanted else _Outcome.OVER
+        never_asked = (slot.ad.integer("LastHeardFrom") or 0) >= sent.time + _CLAIMING_SECONDS
+        return _Outcome.OVER if never_asked or age >= self._timeout else _Outcome.PENDING
+
+    def without_explained(self, sent: Sent) -> Sent:
+        return replace(sent, earlier=sent.earlier | self._explained[sent.match.slot])
+
+    def _new_tenancy(self, sent: Sent) -> _Tenancy | None:
+        key = sent.match.slot
+        new = self._tenancies.get(key, set()) - sent.earlier - self._explained[key]
+        ours = [tenancy for tenancy in new if tenancy[2].submitter == sent.match.claim.submitter]
+        if not ours:
+            return None
+        tenancy = min(ours, key=lambda tenancy: (tenancy[2] != sent.match.claim, tenancy[0]))
+        self._explained[key].add(tenancy)
+        return tenancy
+
+
+def _tenancies(slots: Sequence[Slot]) -> dict[SlotKey, set[_Tenancy]]:
+    """By slot; a dynamic slot's also under its parent."""
+    found = defaultdict(set)
+    for slot in slots:
+        if slot.occupant:
+            tenancy = (slot.key, None if slot.arriving else slot.ad.integer("EnteredCurrentState"), slot.occupant)
+            found[slot.key].add(tenancy)
+            if slot.parent:
+                found[slot.parent].add(tenancy)
+    return found
+
+
+def _is_remembered(until: int, seconds: int, now: int) -> bool:
+    """For as long again after it ends, so that a further refusal doubles it; not if the clock was set back."""
+    return until - seconds <= now < until + seconds
+
+
+def _likely_cause(slot: Slot, renewed: bool) -> str:
+    if renewed or slot.claimed:
+        return (
+            "the startd refused the claim or its activation; see its StartLog, and whether START changes once claimed"
+        )
+    return "the slot was never claimed: its ad may be stale, or the schedd cannot reach it; see the SchedLog"

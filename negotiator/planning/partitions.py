@@ -1,0 +1,145 @@
+"""The partitionable slots of one plan, as its grants cut them down."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from negotiator.matching.evaluate import evaluate
+from negotiator.matching.table import Side, SlotTable
+from negotiator.planning import carving
+from negotiator.planning.carving import Resources
+from negotiator.planning.market import MakeTable, Market, Mask, Numbers, Rows
+from negotiator.planning.plan import Grant
+from negotiator.planning.policy import Weighing
+from negotiator.planning.slots import usable_weight
+from negotiator.shares.amounts import Amount
+from protocol.ad import Ad
+
+CROWD = 8
+"""A slot's separate matches go out about a second apart. Past this many, emptier machines are tried first."""
+
+
+@dataclass(slots=True)
+class Partition:
+    left: dict[str, float]
+    consuming: bool
+    """Whether a consumption policy, not the job, says what is taken."""
+    grants: list[Grant] = field(default_factory=list)
+    changes: dict[str, str] = field(default_factory=dict)
+    """What is left, as attributes; empty while the slot is as advertised."""
+    separate_matches: int = 0
+
+
+class Partitions:
+    def __init__(self, market: Market, weighing: Weighing, make_table: MakeTable, now: int) -> None:
+        self._market, self._weighing, self._make_table, self._now = market, weighing, make_table, now
+        self.rows = np.flatnonzero(market.partitionable)
+        self.at = {
+            row: Partition(carving.resources_of(market.ads[row]), carving.has_consumption_policy(market.ads[row]))
+            for row in self.rows.tolist()
+        }
+        self.crowded = np.zeros(len(market.slots), dtype=np.bool_)
+        self.children: dict[int, list[int]] = defaultdict(list)
+        self.machine = np.arange(len(market.slots))
+        """For a dynamic slot its parent's row, for any other its own."""
+        for row, slot in enumerate(market.slots):
+            if slot.parent and (parent := market.row_of.get(slot.parent)) in self.at:
+                self.children[parent].append(row)
+                self.machine[row] = parent
+        self._left: dict[str, Numbers] = defaultdict(lambda: np.full(len(market.slots), np.inf))
+        for row in self.at:
+            self._publish(row)
+
+    def fixed_needs(self, job: Ad) -> Resources | None:
+        """What the job asks for, if that is the same on every slot."""
+        names = dict.fromkeys(self._left, 0.0)
+        if any(self.depends_on_slot(f"Request{name}", job) for name in names):
+            return None
+        return carving.needs(names, lambda name: evaluate(f"MY.Request{name}", job, None, self._now))
+
+    def depends_on_slot(self, attribute: str, job: Ad) -> bool:
+        if attribute not in job or job.number(attribute) is not None or job.string(attribute) is not None:
+            return False
+        read = self._market.table.reads(job[attribute], job, my=Side.JOB)
+        return not read.isdisjoint(self._market.attribute_names)
+
+    def might_fit(self, needed: Resources, rows: Rows) -> Mask:
+        """A quick test. Static slots, and those with a consumption policy, always pass."""
+        passing = np.ones(len(rows), dtype=np.bool_)
+        for name, amount in needed.items():
+            if amount:
+                passing &= self._left[name][rows] >= amount
+        return passing
+
+    def cut(self, row: int, job: Ad, fixed: Resources | None, left: Resources | None = None) -> Resources | None:
+        """What the job would take from the slot; None if it does not fit in what is left, or in `left`."""
+        partition, table = self.at[row], self._market.table
+        changes = partition.changes if left is None else carving.as_attributes(left)
+        left = left or partition.left
+        needed: Resources | None
+        if partition.consuming:
+            needed = carving.needs(left, lambda name: table.value(f"Consumption{name}", job, row, changes=changes))
+            return needed if needed and any(needed.values()) and carving.fits(needed, left) else None
+        if fixed is None:
+            needed = carving.needs(
+                left, lambda name: table.value(f"MY.Request{name}", job, row, my=Side.JOB, changes=changes)
+            )
+        else:
+            needed = {name: fixed[name] for name in left}
+        return carving.rounded(needed, left) if needed is not None and carving.fits(needed, left) else None
+
+    def weight(self, row: int, resources: Resources) -> Amount:
+        """The weight of a dynamic slot of this size."""
+        if not self._weighing.use_weights:
+            return 1
+        changes = carving.as_attributes(resources)
+        return usable_weight(self._market.table.value("SlotWeight", None, row, changes=changes))
+
+    def take(self, row: int, cut: Resources, grant: Grant) -> None:
+        partition = self.at[row]
+        earlier = partition.grants
+        if not earlier or grant.claim.limits or earlier[-1].request.queue != grant.request.queue:
+            partition.separate_matches += 1
+        earlier.append(grant)
+        # What evictions free beyond the job's needs is not there until the victims have left.
+        partition.left = {name: 0 if grant.victims else amount - cut[name] for name, amount in partition.left.items()}
+        partition.changes = carving.as_attributes(partition.left)
+        self.crowded[row] = partition.separate_matches >= CROWD
+        self._publish(row)
+
+    def match_if_drained(self, job: Ad) -> Mask:
+        matching = np.zeros(len(self._market.slots), dtype=np.bool_)
+        if self.at:
+            matching[self.rows] = self._drained.matches(job)
+        return matching
+
+    def priced_like(self, row: int) -> Mask:
+        """The partitionable slots on which a cut weighs what it does on this one."""
+        alike: Mask = self._price_classes == self._price_classes[row]
+        return alike
+
+    @cached_property
+    def _drained(self) -> SlotTable:
+        ads = (self._market.ads[row] for row in self.at)
+        whole = [ad.updated(carving.as_attributes(carving.resources_of(ad, "TotalSlot"))) for ad in ads]
+        return self._make_table(whole, self._now)
+
+    @cached_property
+    def _price_classes(self) -> Rows:
+        def price(row: int) -> object:
+            if row not in self.at:
+                return None
+            ad, left = self._market.ads[row], self.at[row].left
+            policy = tuple(ad.text(f"Consumption{name}") for name in left)
+            return ad.text("SlotWeight"), policy, self.weight(row, dict.fromkeys(left, 1024))
+
+        return self._market.classes(map(price, range(len(self._market.slots))))[0]
+
+    def _publish(self, row: int) -> None:
+        partition = self.at[row]
+        for name, amount in partition.left.items():
+            self._left[name][row] = np.inf if partition.consuming else amount
+        if any(partition.left.get(name, 1) <= 0 for name in carving.ESSENTIAL):
+            self._market.free[row] = False

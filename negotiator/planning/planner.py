@@ -1,0 +1,139 @@
+"""Making a plan: appraise the requests, work out entitlements, fill, and decide how each grant is handed over."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+from negotiator.matching.evaluate import evaluate
+from negotiator.matching.table import SlotTable
+from negotiator.planning import handover, limits
+from negotiator.planning.attributes import PolicyAttributes
+from negotiator.planning.claimants import ROOT_MEMBERS, Claimants
+from negotiator.planning.contender import Contender, reach_of, usable_slots
+from negotiator.planning.demand import Appraiser, Demand
+from negotiator.planning.evictions import Evictions
+from negotiator.planning.fair_eviction import EvictionJudge
+from negotiator.planning.filling import Filling, Stops
+from negotiator.planning.market import MakeTable, Market
+from negotiator.planning.partitions import Partitions
+from negotiator.planning.plan import Plan, Rejection, Share
+from negotiator.planning.policy import Policy
+from negotiator.planning.ranking import Ranker
+from negotiator.planning.reasons import OutOfTime
+from negotiator.planning.seeker import Ground
+from negotiator.planning.snapshot import Request, Snapshot
+from negotiator.planning.usage import Usage
+from negotiator.shares.amounts import Amount
+from negotiator.shares.carries import carried
+from negotiator.shares.entitlements import Claimant, Party, entitlements
+from negotiator.shares.groups import ROOT
+from negotiator.shares.quotas import Quota, quotas
+
+
+def plan(
+    snapshot: Snapshot,
+    policy: Policy,
+    make_table: MakeTable = SlotTable,
+    has_time_for: Callable[[Request], bool] = lambda request: True,
+) -> Plan:
+    """`has_time_for` is asked before each request is first looked at; those it refuses are rejected as OutOfTime."""
+    pool_size = _pool_size(snapshot, policy)
+    group_quotas = quotas(policy.groups, pool_size, policy.oversubscribe)
+    ground = _survey(snapshot, policy, group_quotas, make_table)
+    usage, market = ground.usage, ground.market
+    held_before = defaultdict(int, usage.held)
+
+    demands, late = _appraise(ground, has_time_for)
+    every_demand = [demand for each in demands.values() for demand in each]
+    contenders = {
+        name: Contender(ground, each, reach_of(usable_slots(each, market, ground.partitions), market))
+        for name, each in demands.items()
+    }
+
+    claimants = Claimants(snapshot.standings, policy, group_quotas, usage)
+    stops = _regrouping_stops(policy, group_quotas)
+    tree = claimants.tree({name: contender.wanted for name, contender in contenders.items()}, stops)
+    total = usage.held[Party("group", ROOT)] + _usable_free_weight(ground, every_demand)
+    ground.entitled.update(entitlements(tree, total))
+
+    costs = [cost for demand in every_demand for cost in demand.costs if cost] or [1]
+    filling = Filling(ground, claimants, contenders, unit=min(costs))
+    filling.run(total, stops)
+    limits_in_use = {account.name: used for account, used in usage.committed.items() if account.kind == "limit"}
+
+    shares = dict(_shares(ground, tree, held_before))
+    shortfalls = {party: share.entitlement - share.held - share.granted for party, share in shares.items()}
+    return Plan(
+        grants=handover.arrange(ground, contenders, filling.grants),
+        rejections=[Rejection(d.request, d.left, d.reason) for d in every_demand if d.left and d.reason] + late,
+        pool_size=pool_size,
+        quotas=group_quotas,
+        sort_keys=claimants.sort_keys,
+        shares=shares,
+        limits_in_use=limits_in_use,
+        carries=carried(snapshot.carries, shortfalls if contenders else {}, max(costs), snapshot.now),
+        candidates=len(market.slots),
+        problems=sorted(set(_problems(ground, every_demand))),
+    )
+
+
+def _pool_size(snapshot: Snapshot, policy: Policy) -> Amount:
+    test = policy.pool_size_constraint
+    return sum(slot.weight for slot in snapshot.slots if not test or evaluate(test, slot.ad, None, snapshot.now))
+
+
+def _survey(snapshot: Snapshot, policy: Policy, group_quotas: Mapping[str, Quota], make_table: MakeTable) -> Ground:
+    usage = Usage(snapshot, policy, group_quotas)
+    attributes = PolicyAttributes(snapshot, policy, group_quotas, usage)
+    market = Market(snapshot, policy, attributes, make_table)
+    partitions = Partitions(market, policy.weighing, make_table, snapshot.now)
+    appraiser, ranker = Appraiser(market, partitions, snapshot.now), Ranker(market, policy.ranking)
+    entitled: dict[Party, Amount] = {}
+    evictions = Evictions(market, partitions, ranker, policy.preemption, EvictionJudge(usage, entitled))
+    return Ground(snapshot, policy, usage, attributes, market, partitions, appraiser, ranker, evictions, entitled)
+
+
+def _appraise(
+    ground: Ground, has_time_for: Callable[[Request], bool]
+) -> tuple[dict[str, list[Demand]], list[Rejection]]:
+    """Heads of queues come before tails, so that a time budget cuts every submitter alike."""
+    requests, overdue = ground.snapshot.requests, ground.snapshot.overdue
+    submitters = sorted({request.submitter for request in requests})
+    attributes = {name: ground.attributes.of_submitter(name, regrouped=False) for name in submitters}
+    demands: dict[str, list[Demand]] = {name: [] for name in submitters}
+    late = []
+    for request in sorted(requests, key=lambda request: (request.kind not in overdue, request.position, request.queue)):
+        if has_time_for(request):
+            demands[request.submitter].append(ground.appraiser.appraise(request, attributes[request.submitter]))
+        else:
+            late.append(Rejection(request, request.count, OutOfTime()))
+    return demands, late
+
+
+def _regrouping_stops(policy: Policy, group_quotas: Mapping[str, Quota]) -> Stops:
+    """Where groups may regroup, the ungrouped get only their quota at first, and then share the rest with them."""
+    return {ROOT_MEMBERS: group_quotas[ROOT].own} if any(group.autoregroup for group in policy.groups) else {}
+
+
+def _usable_free_weight(ground: Ground, demands: Sequence[Demand]) -> Amount:
+    market = ground.market
+    rows = (usable_slots(demands, market, ground.partitions) & market.free).nonzero()[0]
+    return sum(market.slots[row].weight for row in rows.tolist())
+
+
+def _shares(ground: Ground, tree: Claimant, held_before: Mapping[Party, Amount]) -> Iterator[tuple[Party, Share]]:
+    for node in tree.subtree():
+        party, before = node.party, held_before[node.party]
+        demand = sum(each.wanted for each in node.subtree())
+        yield party, Share(demand, ground.entitled[party], before, ground.usage.held[party] - before)
+
+
+def _problems(ground: Ground, demands: Sequence[Demand]) -> Iterator[str]:
+    yield from map(str, ground.market.table.problems)
+    unreadable = ground.policy.capacities.unreadable
+    for demand in demands:
+        if demand.limits:
+            for entry in limits.malformed(demand.limits):
+                yield f"{demand.request.submitter}: {entry!r} is not the name of a concurrency limit, and is ignored"
+            yield from (
+                f"{unreadable[n]}; the limit admits no job" for n in limits.units(demand.limits) if n in unreadable
+            )

@@ -1,0 +1,78 @@
+"""Everything that the configuration decides about a plan."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from negotiator.shares.amounts import Amount
+from negotiator.shares.groups import GroupTree
+
+
+@dataclass(frozen=True, slots=True)
+class Weighing:
+    """How a slot's weight is measured."""
+
+    use_weights: bool
+    expression: str
+    forced: bool
+    discount_suspended: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Ranking:
+    pre_job: str | None
+    post_job: str | None
+    ignore_job_ranks: bool
+    depth_first: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Preemption:
+    considered: bool
+    early: bool
+    requirements: str | None
+    rank: str | None
+    partitionable: bool
+    sibling_prefix: str | None
+    """Set when each slot also shows its siblings' users, as `<prefix><N>_RemoteUserPrio`."""
+
+
+@dataclass(frozen=True, slots=True)
+class Capacities:
+    """The sizes of concurrency limits, by lower-case name."""
+
+    named: Mapping[str, Amount]
+    by_prefix: Mapping[str, Amount]
+    default: Amount
+    unreadable: Mapping[str, str]
+    """What is wrong with each limit whose size is no number. Such a limit admits nothing."""
+
+    def of(self, limit: str) -> Amount:
+        if limit in self.named:
+            return self.named[limit]
+        prefix, dot, _ = limit.partition(".")
+        return self.by_prefix.get(prefix, self.default) if dot else self.default
+
+
+@dataclass(frozen=True, slots=True)
+class Policy:
+    groups: GroupTree
+    oversubscribe: bool
+    group_sort: str | None
+    """GROUP_SORT_EXPR, unless it is the default, which progressive filling follows by itself."""
+    ignore_user_priorities: bool
+    global_job_priorities: bool
+    single_job_matches: bool
+    pool_size_constraint: str | None
+    match_working_cm_slots: bool
+    weighing: Weighing
+    ranking: Ranking
+    preemption: Preemption
+    capacities: Capacities
+
+    @property
+    def slot_expressions(self) -> list[str]:
+        """The expressions that are evaluated with a slot as MY and a job as TARGET."""
+        texts = [self.ranking.pre_job, self.ranking.post_job]
+        if self.preemption.considered:
+            texts += [self.preemption.requirements, self.preemption.rank]
+        return [text for text in texts if text]

@@ -1,0 +1,77 @@
+"""The order of slots for a job: pre-job rank, job rank, post-job rank, vacancy, preemption rank, name."""
+
+import math
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from negotiator.matching.table import Side
+from negotiator.planning.market import Market, Numbers, Rows
+from negotiator.planning.plan import Ranks
+from negotiator.planning.policy import Ranking
+from protocol.ad import Ad
+
+_MOST_CACHED_ROWS = 4_000_000
+
+
+class _Rank(NamedTuple):
+    expression: str | None
+    my: Side
+    unusable: float
+
+
+class Ranked(NamedTuple):
+    """Rows, best first, and their three ranks in the same order."""
+
+    rows: Rows
+    ranks: Numbers
+
+
+class Ranker:
+    def __init__(self, market: Market, ranking: Ranking) -> None:
+        self._table = market.table
+        self._free_rows = np.flatnonzero(market.free)
+        self._ranks = (
+            _Rank(ranking.pre_job, Side.SLOT, -math.inf),
+            _Rank(None if ranking.ignore_job_ranks else "MY.Rank", Side.JOB, 0.0),
+            _Rank(ranking.post_job, Side.SLOT, -math.inf),
+        )
+        self._orders: dict[tuple[tuple[str, str | None], ...], Ranked] = {}
+
+    def free_slots(self, job: Ad) -> Ranked:
+        """All slots that were free when planning began. Jobs that agree on what the ranks read share one order."""
+        read = {"rank"}.union(*(self._table.reads(text, job, my=my) for text, my, _ in self._ranks if text))
+        signature = tuple((name, job.text(name)) for name in sorted(read))
+        if signature not in self._orders:
+            if len(self._orders) * len(self._free_rows) > _MOST_CACHED_ROWS:
+                del self._orders[next(iter(self._orders))]
+            ranks = self.of_rows(job, self._free_rows)
+            order = best_first(*ranks)
+            self._orders[signature] = Ranked(self._free_rows[order], ranks[:, order].T)
+        return self._orders[signature]
+
+    def of_rows(self, job: Ad, rows: Rows) -> Numbers:
+        """The three ranks, one line of the array each."""
+        ranks = np.zeros((len(self._ranks), len(rows)))
+        for index, (text, my, unusable) in enumerate(self._ranks):
+            if text:
+                ranks[index] = or_else(self._table.numbers(text, job, rows, my=my), unusable)
+        return ranks
+
+    def of_slot(self, job: Ad, row: int, changes: Mapping[str, str]) -> Ranks:
+        def rank(text: str | None, my: Side, unusable: float) -> float:
+            value = self._table.value(text, job, row, my=my, changes=changes) if text else 0.0
+            return float(value) if isinstance(value, int | float) and not math.isnan(value) else unusable
+
+        pre_job, own, post_job = (rank(*each) for each in self._ranks)
+        return Ranks(pre_job, own, post_job)
+
+
+def best_first(*keys: Numbers) -> Rows:
+    """Positions in descending order of the first key, then the next. Ties keep their order."""
+    return np.lexsort([-key for key in reversed(keys)])
+
+
+def or_else(numbers: Numbers, unusable: float) -> Numbers:
+    return np.where(np.isnan(numbers), unusable, numbers)

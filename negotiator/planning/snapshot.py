@@ -1,0 +1,109 @@
+"""The inputs of one plan. The same snapshot and policy always give the same plan."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from negotiator.accounting.ledger import Standing
+from negotiator.planning.slots import Claim, Slot, SlotKey
+from negotiator.shares.carries import Carry
+from negotiator.shares.entitlements import Party
+from protocol.ad import Ad
+
+PRIORITY_ATTRIBUTES = ("PreJobPrio1", "PreJobPrio2", "JobPrio", "PostJobPrio1", "PostJobPrio2")
+"""What a schedd sorts one submitter's jobs by, each descending."""
+
+
+class Queue(NamedTuple):
+    """One submitter's jobs at one schedd."""
+
+    submitter: str
+    schedd: str
+    address: str
+
+    @property
+    def is_parallel(self) -> bool:
+        return self.submitter.startswith("DedicatedScheduler@")
+
+
+class JobId(NamedTuple):
+    cluster: int
+    proc: int
+
+    def __str__(self) -> str:
+        return f"{self.cluster}.{self.proc}"
+
+
+class JobKind(NamedTuple):
+    """The jobs of one queue that look alike to the negotiator."""
+
+    queue: Queue
+    autocluster: int
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Request:
+    """A run of like jobs that stand next to each other in a schedd's order."""
+
+    kind: JobKind
+    position: int
+    ad: Ad
+    job: JobId
+    """The first job of the run."""
+    count: int
+    priority: tuple[int, ...]
+
+    @classmethod
+    def read(cls, queue: Queue, position: int, ad: Ad) -> "Request":
+        job = JobId(_integer(ad, "ClusterId", -1), _integer(ad, "ProcId", -1))
+        kind = JobKind(queue, _integer(ad, "AutoClusterId", -1))
+        priority = tuple(_integer(ad, name, 0) for name in PRIORITY_ATTRIBUTES)
+        return cls(kind, position, ad, job, max(1, _integer(ad, "_condor_RESOURCE_COUNT", 1)), priority)
+
+    @property
+    def queue(self) -> Queue:
+        return self.kind.queue
+
+    @property
+    def submitter(self) -> str:
+        return self.kind.queue.submitter
+
+
+@dataclass(frozen=True, slots=True)
+class InFlight:
+    """A match that was sent, and whose outcome the slot ads do not show yet."""
+
+    slot: SlotKey
+    claim: Claim
+    victims: tuple[SlotKey, ...] = ()
+    acknowledged: bool = True
+    """False if the schedd fell silent: the match then costs no share, but still counts against caps."""
+
+
+class BackOff(NamedTuple):
+    """Jobs of this kind stay away from this slot, which refused one of them."""
+
+    kind: JobKind
+    slot: SlotKey
+    until: int
+
+
+@dataclass(frozen=True, slots=True)
+class Snapshot:
+    now: int
+    slots: Sequence[Slot]
+    requests: Sequence[Request]
+    standings: Mapping[str, Standing]
+    """For every submitter that asks for or holds anything."""
+    unavailable: frozenset[SlotKey] = frozenset()
+    """Slots that cannot be offered now: they have no fresh claim id, or are about to shut down."""
+    in_flight: Sequence[InFlight] = ()
+    back_offs: Sequence[BackOff] = ()
+    carries: Mapping[Party, Carry] = field(default_factory=dict)
+    overdue: frozenset[JobKind] = frozenset()
+    """What the last cycle had no time to look at. It is looked at first."""
+
+
+def _integer(ad: Ad, name: str, default: int) -> int:
+    value = ad.integer(name)
+    return default if value is None else value

@@ -1,0 +1,29 @@
+"""Exact quantities: slot weight, quotas and limit units."""
+
+import math
+from fractions import Fraction
+from functools import lru_cache
+
+Amount = int | Fraction
+"""Whole amounts stay integers, which add fifty times faster than fractions."""
+
+
+def simplest(amount: Amount) -> Amount:
+    return amount.numerator if amount.denominator == 1 else amount
+
+
+def exact(value: object) -> Amount | None:
+    """An evaluated number, read to 15 significant digits so that 3 * 0.1 is 3/10. None for anything else."""
+    if isinstance(value, int):
+        return int(value)
+    return _from_real(value) if isinstance(value, float) and math.isfinite(value) else None
+
+
+@lru_cache(maxsize=4096)
+def _from_real(value: float) -> Amount:
+    return simplest(Fraction(f"{value:.15g}"))
+
+
+def shown(amount: Amount) -> str:
+    """For people: at most three decimals, or three digits of a tiny amount."""
+    return f"{float(amount):.3g}" if -1 < amount < 1 else f"{float(amount):.3f}".rstrip("0").rstrip(".")

@@ -1,0 +1,130 @@
+"""Divide an amount down a tree of claimants, exactly."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from fractions import Fraction
+from itertools import groupby
+from typing import Literal, NamedTuple
+
+from negotiator.shares.amounts import Amount, simplest
+
+
+class Party(NamedTuple):
+    """Who has a share: a group with all below it, a group's own submitters together, or one submitter."""
+
+    kind: Literal["group", "members", "submitter"]
+    name: str
+
+
+@dataclass(eq=False, slots=True)
+class Claimant:
+    party: Party
+    weight: Amount
+    """Its size beside its siblings. Those of weight 0 share only what the others leave."""
+    quota: Amount | None = None
+    """What it receives before any sibling receives surplus."""
+    cap: Amount | None = None
+    precedence: float = 0.0
+    """Siblings of lower precedence are served first, up to their quota."""
+    floor: Amount = 0
+    held: Amount = 0
+    wanted: Amount = 0
+    """What a submitter asks for on top of what it holds."""
+    children: list["Claimant"] = field(default_factory=list)
+    parent: "Claimant | None" = None
+
+    def adopt(self, child: "Claimant") -> "Claimant":
+        child.parent = self
+        self.children.append(child)
+        return child
+
+    def lineage(self) -> Iterator["Claimant"]:
+        """This claimant, its parent, and so on up to the root."""
+        node: Claimant | None = self
+        while node is not None:
+            yield node
+            node = node.parent
+
+    def subtree(self) -> Iterator["Claimant"]:
+        """This claimant and all below it, parents first."""
+        yield self
+        for child in self.children:
+            yield from child.subtree()
+
+
+def priority_weights(priorities: Sequence[float]) -> list[int]:
+    """Integers in inverse proportion to effective priorities, true to 12 digits.
+
+    Fractions of the raw floats would give denominators of thousands of digits.
+    """
+    worst = Fraction(max(priorities, default=1.0)) * 10**12
+    return [round(worst / Fraction(priority)) for priority in priorities]
+
+
+def entitlements(root: Claimant, total: Amount) -> dict[Party, Amount]:
+    """Every claimant's part of `total`. Children's parts add up to their parent's, exactly."""
+    bounds = _bounds(root)
+    result = {root.party: min(total, bounds[root].most)}
+    for node in root.subtree():
+        if node.children:
+            parts = _divide(result[node.party], node.children, [bounds[child] for child in node.children])
+            result.update((child.party, simplest(part)) for child, part in zip(node.children, parts, strict=True))
+    return result
+
+
+class _Bounds(NamedTuple):
+    least: Amount
+    most: Amount
+
+
+def _bounds(root: Claimant) -> dict[Claimant, _Bounds]:
+    """What floors promise each claimant, and the most that its demand and caps let it use."""
+    bounds: dict[Claimant, _Bounds] = {}
+    for node in reversed(list(root.subtree())):
+        least = sum(bounds[child].least for child in node.children) if node.children else node.floor
+        most = sum(bounds[child].most for child in node.children) if node.children else node.held + node.wanted
+        if node.cap is not None:
+            most = min(most, node.cap)
+        bounds[node] = _Bounds(min(least, most), most)
+    return bounds
+
+
+def _divide(total: Amount, siblings: list[Claimant], bounds: list[_Bounds]) -> list[Amount]:
+    """Floors first; then quotas, in order of precedence; then surplus, by weight; then the weightless, equally."""
+    most = [bound.most for bound in bounds]
+    if sum(most) <= total:
+        return most
+    weights = [sibling.weight for sibling in siblings]
+    floors = [bound.least for bound in bounds]
+    parts = _pour(total, floors, [0] * len(siblings), floors)
+    by_precedence = sorted(range(len(siblings)), key=lambda index: siblings[index].precedence)
+    for _, equals in groupby(by_precedence, key=lambda index: siblings[index].precedence):
+        brims = list(parts)
+        for index in equals:
+            quota = siblings[index].quota
+            brims[index] = most[index] if quota is None else min(most[index], quota)
+        parts = _pour(total, weights, parts, brims)
+    parts = _pour(total, weights, parts, most)
+    return _pour(total, [int(weight == 0) for weight in weights], parts, most)
+
+
+def _pour(total: Amount, weights: list[Amount], parts: list[Amount], brims: list[Amount]) -> list[Amount]:
+    """Raise `parts` towards `level * weight`, none past its brim, until they add up to `total` or all are full."""
+    rising = [index for index, weight in enumerate(weights) if weight and brims[index] > parts[index]]
+    fixed = sum(parts)
+    if not rising or fixed >= total:
+        return parts
+    starts = [(Fraction(parts[index], weights[index]), weights[index], -parts[index]) for index in rising]
+    stops = [(Fraction(brims[index], weights[index]), -weights[index], brims[index]) for index in rising]
+    slope: Amount = 0
+    # Between two of these events the sum of the parts is fixed + slope * level.
+    for level, slope_change, fixed_change in sorted(starts + stops, key=lambda event: event[0]):
+        if fixed + slope * level >= total:
+            level = Fraction(total - fixed, slope)
+            break
+        slope += slope_change
+        fixed += fixed_change
+    raised = list(parts)
+    for index in rising:
+        raised[index] = max(parts[index], min(brims[index], level * weights[index]))
+    return raised
