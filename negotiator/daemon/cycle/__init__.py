@@ -1,0 +1,1 @@
+"""One negotiation cycle: gather, plan, check, deliver, charge."""

@@ -1,0 +1,154 @@
+"""Sending matches and rejections to one queue, never more than its schedd offers to take."""
+
+import time
+from collections import defaultdict, deque
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from negotiator.daemon.cycle.gathering import Offer, whole_list
+from negotiator.daemon.cycle.match_ads import match_ad, rejection_ad
+from negotiator.daemon.cycle.match_log import MatchLog
+from negotiator.daemon.cycle.talks import Talks
+from negotiator.planning.plan import Grant, Handover, Rejection
+from negotiator.planning.slots import Slot
+from negotiator.planning.snapshot import JobId, Request
+from negotiator.planning.wording import describe
+
+_BATCH_SECONDS = 1.0
+"""The pause between batches to a throttled queue, in which the schedd sees the last batch's transfers begin."""
+
+
+@dataclass(slots=True, eq=False)
+class Match:
+    """One message: a grant, and those that the schedd will take from its leftovers."""
+
+    grant: Grant
+    slot: Slot
+    riders: list[Grant] = field(default_factory=list)
+    job: JobId | None = None
+    names_job_first: bool = False
+
+    @property
+    def autocluster(self) -> int:
+        return self.grant.request.kind.autocluster
+
+    @property
+    def is_single(self) -> bool:
+        return self.grant.handover is Handover.SINGLE_JOB
+
+
+class Dispatcher(Protocol):
+    """What a courier needs from the delivery as a whole."""
+
+    async def claim_strings(self, matches: Sequence[Match]) -> dict[Match, str]:
+        """Spends the ids, and withdraws each match that has none."""
+
+    def sent(self, match: Match, acknowledged: bool) -> None: ...
+
+    def withdraw(self, match: Match) -> None: ...
+
+
+@dataclass(slots=True)
+class _Idle:
+    """The offered jobs of one autocluster. Only the first of each run is known by its id."""
+
+    heads: deque[JobId] = field(default_factory=deque)
+    named: JobId | None = None
+    count: int = 0
+
+
+class Courier:
+    def __init__(self, talks: Talks, offer: Offer, dispatcher: Dispatcher, log: MatchLog) -> None:
+        self.submitter = offer.submitter
+        self.ready: list[Match] = []
+        self.rejections: list[Rejection] = []
+        self._talks, self._dispatcher, self._log = talks, dispatcher, log
+        self._first_request = offer.pages[0][0]
+        self._idle = _idle_jobs(offer.offered)
+        self._is_fresh = True
+        self._batch = self._allowance = offer.batch
+        self._batch_began = time.monotonic()
+
+    async def deliver(self) -> None:
+        """Send what is ready, as far as the throttle allows now; then the rejections, once."""
+        if time.monotonic() - self._batch_began >= _BATCH_SECONDS:
+            self._allowance, self._batch_began = self._batch, time.monotonic()
+        if not (self.rejections or (self.ready and self._allowance)):
+            return
+        self._log.negotiating(self._first_request)
+        if not self._is_fresh:
+            await self._ask_again()
+        while True:
+            matches = self._assign_jobs()
+            is_last = not (matches and self.ready and self._allowance and self._talks.has_time(self.submitter.queue))
+            await self._send(matches, self.rejections if is_last else [])
+            if is_last:
+                break
+        self._log.finished()
+        self.rejections, self._is_fresh = [], False
+
+    def _assign_jobs(self) -> list[Match]:
+        """Single-job matches go first: for any other the schedd may pick a job, which could be one of theirs."""
+        singles = [match for match in self.ready if match.is_single]
+        assigned = [match for match in singles if self._assign(match)]
+        if len(assigned) == len(singles) or not assigned:
+            assigned += [match for match in self.ready if not match.is_single and self._assign(match)]
+        self.ready = [match for match in self.ready if match.job is None]
+        return assigned
+
+    def _assign(self, match: Match) -> bool:
+        idle = self._idle[match.autocluster]
+        if not (self._allowance and idle.count and (idle.heads or not match.is_single)):
+            return False
+        match.names_job_first = bool(idle.heads)
+        match.job = idle.named = idle.heads.popleft() if idle.heads else idle.named
+        idle.count -= 1
+        self._allowance -= 1
+        return True
+
+    async def _send(self, matches: Sequence[Match], rejections: Sequence[Rejection]) -> None:
+        claims = await self._dispatcher.claim_strings(matches)
+        texts = [describe(rejection.reason) for rejection in rejections]
+        acknowledged = False
+        try:
+            if claims or rejections:
+                async with self._talks.open(self.submitter) as talk:
+                    for match, claim in claims.items():
+                        assert match.job
+                        extra = self._talks.settings.match_expressions
+                        await talk.match(claim, match_ad(match.grant, match.slot, match.job, extra))
+                    for rejection, text in zip(rejections, texts, strict=True):
+                        request = rejection.request
+                        await talk.reject(text, request.kind.autocluster, *request.job, rejection_ad(rejection, text))
+            if claims:
+                # Nothing acknowledges a match, but the schedd answers a later question only once it has read them all.
+                await self._ask_again()
+            acknowledged = True
+        finally:
+            for match in claims:
+                self._dispatcher.sent(match, acknowledged)
+        for rejection, text in zip(rejections, texts, strict=True):
+            self._log.rejected(rejection, text)
+
+    async def _ask_again(self) -> None:
+        """Learn which jobs are idle now, and withdraw the matches for which there is none."""
+        wanted = {match.autocluster for match in self.ready}
+        queue, only = self.submitter.queue, f"member(AutoClusterId, {{{','.join(map(str, sorted(wanted)))}}})"
+        async with self._talks.open(self.submitter, only if wanted else None) as talk:
+            ads = await (whole_list(talk, self._talks.settings.list_size) if wanted else talk.requests(1))
+        self._idle = _idle_jobs(Request.read(queue, position, ad) for position, ad in enumerate(ads))
+        # The throttle may hide a later autocluster behind an earlier one, so only an empty answer is final.
+        if not any(self._idle[autocluster].count for autocluster in wanted):
+            gone = [match for match in self.ready if match.autocluster in wanted]
+            self.ready = [match for match in self.ready if match.autocluster not in wanted]
+            for match in gone:
+                self._dispatcher.withdraw(match)
+
+
+def _idle_jobs(requests: Iterable[Request]) -> dict[int, _Idle]:
+    idle: dict[int, _Idle] = defaultdict(_Idle)
+    for request in requests:
+        idle[request.kind.autocluster].heads.append(request.job)
+        idle[request.kind.autocluster].count += request.count
+    return idle

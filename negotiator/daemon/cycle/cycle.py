@@ -1,0 +1,184 @@
+"""One cycle, from top to bottom."""
+
+import asyncio
+import time
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import structlog
+
+from negotiator.daemon.cycle import match_log
+from negotiator.daemon.cycle.claim_ids import ClaimIds
+from negotiator.daemon.cycle.delivery import Delivery, Depot
+from negotiator.daemon.cycle.gathering import Gatherer, Offer
+from negotiator.daemon.cycle.report import CycleReport, Pass
+from negotiator.daemon.cycle.settings import CycleSettings
+from negotiator.daemon.cycle.significant import significant_attributes
+from negotiator.daemon.cycle.slot_feed import SlotFeed
+from negotiator.daemon.cycle.startds import Announcer
+from negotiator.daemon.cycle.submitters import Submitter, fetch_submitter_ads, read_submitters
+from negotiator.daemon.cycle.talks import Talks
+from negotiator.matching.evaluate import evaluate
+from negotiator.matching.table import EvaluationCache, SlotTable
+from negotiator.planning import check, planner
+from negotiator.planning.books import Books
+from negotiator.planning.plan import Grant, Plan
+from negotiator.planning.policy import Policy
+from negotiator.planning.reasons import OutOfTime
+from negotiator.planning.slots import Slot, SlotKey
+from negotiator.planning.snapshot import JobId, Request, Snapshot
+from protocol.ad import Ad
+from protocol.collector import Collectors
+from protocol.negotiate import Schedds
+
+_MOST_PASSES = 3
+
+
+@dataclass(frozen=True, slots=True)
+class Setup:
+    """What follows from one configuration."""
+
+    name: str
+    policy: Policy
+    settings: CycleSettings
+    collectors: Collectors
+    feed: SlotFeed
+    announcer: Announcer
+
+
+@dataclass(frozen=True, slots=True)
+class Memory:
+    """What cycles hand on to each other, whatever the configuration."""
+
+    books: Books
+    claim_ids: ClaimIds
+    gatherer: Gatherer
+    schedds: Schedds
+    evaluations: EvaluationCache
+
+
+class Cycle:
+    def __init__(self, setup: Setup, memory: Memory, negotiator_ad: Ad) -> None:
+        self._setup, self._memory, self._negotiator_ad = setup, memory, negotiator_ad
+        self._settings, self._books = setup.settings, memory.books
+        self._report = CycleReport(setup.policy, started=time.time())
+        self._talks = Talks(memory.schedds, setup.settings, setup.name, self._report)
+        self._deadline = time.monotonic() + setup.settings.budgets.cycle
+        self._follow_up_deadline: float | None = None
+        self._log = structlog.get_logger()
+
+    async def run(self) -> CycleReport:
+        report = self._report
+        self._log.info("---------- Started Negotiation Cycle ----------")
+        with report.timing("whole"):
+            slots, submitters = await self._gather_ads()
+            self._update_priorities(submitters)
+            while True:
+                offers = await self._gather_requests(slots, submitters)
+                snapshot = self._take_snapshot(slots, offers)
+                plan, sound_grants = await self._plan(snapshot)
+                withdrawn = await self._deliver(snapshot, plan, sound_grants, offers)
+                if not (withdrawn and self._may_plan_again()):
+                    break
+                slots = await self._setup.feed.slots(self._memory.claim_ids)
+            self._books.close_cycle(report.plan)
+        self._log.info("---------- Finished Negotiation Cycle ----------")
+        return report
+
+    async def _gather_ads(self) -> tuple[list[Slot], list[Submitter]]:
+        self._log.info("Phase 1:  Obtaining ads from collector ...")
+        with self._report.timing("slots"):
+            ads = await fetch_submitter_ads(self._setup.collectors, self._settings.submitter_constraint)
+            slots = await self._setup.feed.slots(self._memory.claim_ids)
+            submitters = read_submitters(ads, self._settings)
+        self._log.info(f"Got ads: {len(ads) + len(slots)} public and {self._setup.feed.private_count} private")
+        self._log.info(f"Public ads include {len(ads)} submitter, {len(slots)} startd")
+        self._report.idle_jobs = {each.queue: each.idle_jobs for each in submitters}
+        return slots, submitters
+
+    def _update_priorities(self, submitters: Sequence[Submitter]) -> None:
+        self._log.info("Phase 2:  Performing accounting ...")
+        with self._report.timing("accounting"):
+            ledger, now = self._books.ledger, time.time()
+            ledger.expire_leases(now)
+            ledger.decay(now)
+            ledger.enrol(each.queue.submitter for each in submitters)
+
+    async def _gather_requests(self, slots: Sequence[Slot], submitters: Sequence[Submitter]) -> list[Offer]:
+        self._log.info("Phase 3:  Sorting submitter ads by priority ...")
+        schedds = self._memory.schedds
+        schedds.timeout, schedds.cache_size = self._settings.gathering_timeout, self._settings.socket_cache_size
+        if not (slots and any(each.idle_jobs for each in submitters)):
+            return []
+        with self._report.timing("requests"):
+            policy = self._setup.policy
+            self._talks.significant = await asyncio.to_thread(significant_attributes, slots, policy, self._settings)
+            delivered = Counter(grant.request.queue for grant in self._report.delivered)
+            idle = {each.queue: each.idle_jobs - delivered[each.queue] for each in submitters}
+            return await self._memory.gatherer.gather(self._talks, submitters, idle)
+
+    def _take_snapshot(self, slots: Sequence[Slot], offers: Sequence[Offer]) -> Snapshot:
+        claim_ids, outcomes, settings = self._memory.claim_ids, self._books.outcomes, self._settings
+        with self._report.timing("accounting"):
+            now = int(time.time())
+            may_guess = len(self._report.passes) + 1 < _MOST_PASSES
+            requests = [each for offer in offers for each in (offer.estimated() if may_guess else offer.offered)]
+            for refusal in outcomes.review(
+                slots, requests, claim_ids.renewed(), now, timeout=settings.match_timeout, back_off=settings.back_off
+            ):
+                match_log.log_refusal(refusal)
+            claim_ids.forget_spent(except_on={match.slot for match in outcomes.in_flight if match.acknowledged})
+            unavailable = [slot.key for slot in slots if not claim_ids.can_claim(slot)] + self._shutting_down(
+                slots, now
+            )
+            return self._books.snapshot(slots, requests, unavailable, now)
+
+    async def _plan(self, snapshot: Snapshot) -> tuple[Plan, list[Grant]]:
+        """The plan, and those of its grants that pass the independent check."""
+        self._log.info(f"Phase 4.{len(self._report.passes) + 1}:  Negotiating with schedds ...")
+        policy, make_table = self._setup.policy, partial(SlotTable, cache=self._memory.evaluations)
+        with self._report.timing("matching"):
+            try:
+                plan = await asyncio.to_thread(planner.plan, snapshot, policy, make_table, self._has_time_for)
+            except asyncio.CancelledError:
+                self._deadline = 0  # The thread cannot be cancelled, but it can run out of time.
+                raise
+            faults = await asyncio.to_thread(check.faults, snapshot, policy, plan)
+        self._report.passes.append(Pass(snapshot, plan))
+        match_log.log_plan(plan, faults)
+        for rejection in plan.rejections:
+            if isinstance(rejection.reason, OutOfTime):
+                self._talks.cut_short(rejection.request.queue, "NEGOTIATOR_MAX_TIME_PER_CYCLE")
+        unsound = {fault.grant.slot.key for fault in faults}
+        return plan, [grant for grant in plan.grants if grant.slot.key not in unsound]
+
+    async def _deliver(self, snapshot: Snapshot, plan: Plan, grants: Sequence[Grant], offers: Sequence[Offer]) -> int:
+        """Returns the number of matches that could not be sent."""
+        self._memory.schedds.timeout = self._settings.timeout
+        if self._follow_up_deadline is None:
+            self._follow_up_deadline = min(self._deadline, time.monotonic() + self._settings.budgets.follow_up)
+        depot = Depot(self._setup.feed, self._memory.claim_ids, self._setup.announcer.announce, self._charge)
+        delivery = Delivery(self._talks, offers, depot, match_log.MatchLog(snapshot.standings))
+        with self._report.timing("matching"):
+            await delivery.run(grants, plan.rejections, self._follow_up_deadline)
+        return delivery.withdrawn
+
+    def _charge(self, grant: Grant, job: JobId | None, acknowledged: bool) -> None:
+        self._books.charge(grant, job, int(time.time()), acknowledged)
+        if acknowledged:
+            self._report.delivered.append(grant)
+
+    def _may_plan_again(self) -> bool:
+        return len(self._report.passes) < _MOST_PASSES and time.monotonic() < self._deadline
+
+    def _has_time_for(self, request: Request) -> bool:
+        return time.monotonic() < self._deadline
+
+    def _shutting_down(self, slots: Sequence[Slot], now: int) -> list[SlotKey]:
+        ahead = evaluate(self._settings.shutdown_threshold or "0", self._negotiator_ad, None, now)
+        if not isinstance(ahead, int | float) or not 0 < ahead < 2**31:
+            return []
+        test = "MY.DaemonShutdown =?= true || MY.DaemonShutdownFast =?= true"
+        return [slot.key for slot in slots if evaluate(test, slot.ad, None, now + int(ahead))]

@@ -1,0 +1,154 @@
+"""Delivering a plan, and following up on partitionable slots as their claim ids renew."""
+
+import asyncio
+import time
+from collections import defaultdict, deque
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+
+import structlog
+
+from negotiator.daemon.cycle.claim_ids import ClaimIds
+from negotiator.daemon.cycle.courier import Courier, Match
+from negotiator.daemon.cycle.gathering import Offer
+from negotiator.daemon.cycle.match_log import MatchLog
+from negotiator.daemon.cycle.slot_feed import SlotFeed
+from negotiator.daemon.cycle.submitters import Submitter
+from negotiator.daemon.cycle.talks import Talks
+from negotiator.matching.evaluate import evaluate
+from negotiator.planning.plan import Grant, Handover, Rejection
+from negotiator.planning.slots import Slot, SlotKey
+from negotiator.planning.snapshot import JobId
+from protocol.errors import ProtocolError
+
+_POLL_SECONDS = 0.2
+_PATIENCE_SECONDS = 15
+"""How long a slot may take to renew its claim id before the rest of its matches are left to the next cycle."""
+
+
+@dataclass(frozen=True, slots=True)
+class Depot:
+    """Where a delivery gets its claim ids, and whom it tells."""
+
+    feed: SlotFeed
+    claim_ids: ClaimIds
+    announce: Callable[[dict[Match, str]], Awaitable[None]]
+    """Called just before these matches are sent."""
+    charge: Callable[[Grant, JobId | None, bool], None]
+    """Called with each grant that was sent, the job it named, and whether the schedd acknowledged it."""
+
+
+class Delivery:
+    def __init__(self, talks: Talks, offers: Sequence[Offer], depot: Depot, log: MatchLog) -> None:
+        self.withdrawn = 0
+        """Matches that could not be sent. Their slots are worth planning again."""
+        self._talks, self._depot, self._log = talks, depot, log
+        self._couriers = {offer.submitter.queue: Courier(talks, offer, self, log) for offer in offers}
+        self._waiting: dict[SlotKey, deque[Match]] = defaultdict(deque)
+        self._awaited: dict[SlotKey, float] = {}
+        """Slots with waiting matches and no unspent id, and since when."""
+
+    async def run(self, grants: Sequence[Grant], rejections: Sequence[Rejection], deadline: float) -> None:
+        """Follow-ups end at `deadline`, by the monotonic clock."""
+        for grant in grants:
+            line = self._waiting[grant.slot.key]
+            if grant.handover is Handover.LEFTOVERS and line:
+                line[-1].riders.append(grant)
+            else:
+                line.append(Match(grant, grant.slot))
+        for line in list(self._waiting.values()):
+            self._offer_next(line[0].slot)
+        for rejection in rejections:
+            self._couriers[rejection.request.queue].rejections.append(rejection)
+        await self._round()
+        while self._awaited or any(courier.ready for courier in self._couriers.values()):
+            if time.monotonic() > deadline:
+                left = sum(map(len, self._waiting.values())) + sum(len(each.ready) for each in self._couriers.values())
+                structlog.get_logger().info(f"  {left} matches are left to the next cycle (NEGOTIATOR_FOLLOW_UP_TIME)")
+                return
+            await self._await_renewals()
+            await self._round()
+
+    async def claim_strings(self, matches: Sequence[Match]) -> dict[Match, str]:
+        claims = {}
+        for match in matches:
+            if claim := self._depot.claim_ids.spend(match.slot, match.grant.victims):
+                claims[match] = claim
+            else:
+                structlog.get_logger().warning(f"      {match.slot.key.name} has no claim id")
+                self._waiting.pop(match.slot.key, None)
+        await self._depot.announce(claims)
+        return claims
+
+    def sent(self, match: Match, acknowledged: bool) -> None:
+        assert match.job
+        self._depot.charge(match.grant, match.job if match.names_job_first else None, acknowledged)
+        for rider in match.riders:
+            self._depot.charge(rider, None, acknowledged)
+        if acknowledged:
+            self._log.matched(match.grant, match.job, len(match.riders))
+            self._offer_next(match.slot)
+        else:
+            self.withdrawn += 1
+            self._waiting.pop(match.slot.key, None)
+
+    def withdraw(self, match: Match) -> None:
+        self.withdrawn += 1
+        self._offer_next(match.slot)
+
+    async def _round(self) -> None:
+        async def visit(submitter: Submitter) -> None:
+            courier = self._couriers[submitter.queue]
+            if self._talks.has_time(submitter.queue):
+                await courier.deliver()
+            else:
+                self._give_up(courier)
+
+        busy = [courier for courier in self._couriers.values() if courier.ready or courier.rejections]
+        await self._talks.with_each((courier.submitter for courier in busy), visit)
+        for courier in busy:
+            if courier.submitter.queue in self._talks.report.failed:
+                self._give_up(courier)
+
+    def _give_up(self, courier: Courier) -> None:
+        courier.rejections = []
+        while courier.ready:
+            self.withdraw(courier.ready.pop())
+
+    def _offer_next(self, slot: Slot) -> None:
+        """Hand the slot's next match to its courier, or wait for an id to send it with."""
+        line = self._waiting.get(slot.key)
+        while line and slot.ad is not line[0].slot.ad and not _still_fits(line[0].grant, slot):
+            line.popleft()
+            self.withdrawn += 1
+        if line and self._depot.claim_ids.can_claim(slot):
+            match = line.popleft()
+            match.slot = slot
+            self._couriers[match.grant.request.queue].ready.append(match)
+        elif line:
+            self._awaited[slot.key] = time.monotonic()
+
+    async def _await_renewals(self) -> None:
+        quiet = time.monotonic() - max(self._awaited.values(), default=time.monotonic())
+        await asyncio.sleep(max(_POLL_SECONDS, quiet / 5))
+        if not self._awaited:
+            return
+        try:
+            renewed = await self._depot.feed.renewals(self._depot.claim_ids, self._awaited)
+        except ProtocolError as error:
+            structlog.get_logger().warning(f"  No follow-ups in this cycle: {error}")
+            self._awaited.clear()
+            return
+        for slot in renewed:
+            if self._awaited.pop(slot.key, None):
+                self._offer_next(slot)
+        silent = [key for key, since in self._awaited.items() if time.monotonic() - since > _PATIENCE_SECONDS]
+        if silent:
+            others = f" and {len(silent) - 1} more" if len(silent) > 1 else ""
+            structlog.get_logger().info(f"  No new claim id from {silent[0].name}{others}; the next cycle goes on")
+        for key in silent:
+            del self._awaited[key], self._waiting[key]
+
+
+def _still_fits(grant: Grant, slot: Slot) -> bool:
+    return evaluate("MY.Requirements && TARGET.Requirements", grant.job, slot.for_matching, int(time.time())) is True

@@ -1,0 +1,47 @@
+"""What outlives a cycle: connections, caches and books."""
+
+from negotiator.accounting.accountant import Accountant
+from negotiator.config.config import Config
+from negotiator.daemon.cycle.claim_ids import ClaimIds
+from negotiator.daemon.cycle.cycle import Cycle, Memory, Setup
+from negotiator.daemon.cycle.gathering import Gatherer
+from negotiator.daemon.cycle.report import CycleReport
+from negotiator.daemon.cycle.settings import settings_from
+from negotiator.daemon.cycle.slot_feed import SlotFeed
+from negotiator.daemon.cycle.startds import Announcer
+from negotiator.matching.table import EvaluationCache
+from negotiator.planning.books import Books
+from negotiator.planning.policy import Policy
+from protocol.ad import Ad
+from protocol.client import Client
+from protocol.collector import Collectors
+from protocol.negotiate import Schedds
+
+
+class CycleRunner:
+    _setup: Setup
+
+    def __init__(self, client: Client, accountant: Accountant, name: str) -> None:
+        self.negotiator_ad = Ad()
+        """NEGOTIATOR_TRIM_SHUTDOWN_THRESHOLD may refer to it."""
+        self._client, self._accountant, self._name = client, accountant, name
+        schedds = Schedds(client, timeout=0, cache_size=0)
+        self._memory = Memory(Books(accountant.ledger), ClaimIds(), Gatherer(), schedds, EvaluationCache())
+
+    def reconfigure(self, config: Config, policy: Policy, collectors: Collectors) -> None:
+        """Takes effect at the next cycle. Must be called before the first."""
+        settings = settings_from(config)
+        feed = SlotFeed(collectors, policy, settings.slot_constraint)
+        self._setup = Setup(
+            self._name, policy, settings, collectors, feed, Announcer(self._client, collectors, settings)
+        )
+
+    async def run(self) -> CycleReport:
+        """Raises ProtocolError if no collector answers."""
+        try:
+            return await Cycle(self._setup, self._memory, self.negotiator_ad).run()
+        finally:
+            self._accountant.save()
+
+    async def close(self) -> None:
+        self._memory.schedds.close()

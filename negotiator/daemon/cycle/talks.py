@@ -1,0 +1,97 @@
+"""One cycle's conversations with schedds: their headers, their time budgets, and who has failed."""
+
+import asyncio
+import time
+from collections import defaultdict
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from contextlib import asynccontextmanager
+
+import structlog
+
+from negotiator.daemon.cycle.report import CycleReport
+from negotiator.daemon.cycle.settings import CycleSettings
+from negotiator.daemon.cycle.submitters import Submitter
+from negotiator.planning.snapshot import Queue
+from protocol.ad import Ad
+from protocol.errors import Disconnected, ProtocolError
+from protocol.negotiate import Conversation, Schedds
+
+_HANG_UPS_FORGIVEN = 2
+"""A schedd hangs up on a submitter that it has forgotten. More of these in a row mean that it is the schedd."""
+
+
+class Talks:
+    def __init__(self, schedds: Schedds, settings: CycleSettings, negotiator_name: str, report: CycleReport) -> None:
+        self.settings, self.report = settings, report
+        self.significant = ""
+        self._schedds, self._name = schedds, negotiator_name
+        self._spent: dict[Queue | str, float] = defaultdict(float)
+        self._given_up: set[str] = set()
+
+    @asynccontextmanager
+    async def open(self, submitter: Submitter, only: str | None = None) -> AsyncIterator[Conversation]:
+        """`only` is a further condition on the jobs that the schedd offers."""
+        header = Ad.of(
+            Owner=submitter.owner,
+            AutoClusterAttrs=self.significant,
+            SubmitterTag=submitter.tag,
+            MatchClaimedPslots=True,
+            MatchCaps="MatchDiag3",
+            NegotiatorName=self._name,
+        )
+        if conditions := [f"({each})" for each in (self.settings.job_constraint, only) if each]:
+            header = header.updated({"NegotiatorJobConstraint": " && ".join(conditions)})
+        queue, started = submitter.queue, time.monotonic()
+        try:
+            async with self._schedds.conversation(queue.address, header, submitter.capability) as talk:
+                yield talk
+        finally:
+            for account in (queue, queue.address):
+                self._spent[account] += time.monotonic() - started
+
+    def has_time(self, queue: Queue, share: float = 1.0) -> bool:
+        """Whether less than `share` of the submitter's and the schedd's budgets is used. If not, it is reported."""
+        budgets = self.settings.budgets
+        if self._spent[queue.address] > share * budgets.schedd:
+            self.report.schedds_out_of_time.add(queue.address)
+            self.cut_short(queue, "NEGOTIATOR_MAX_TIME_PER_SCHEDD")
+        elif self._spent[queue] > share * budgets.submitter:
+            self.cut_short(queue, "NEGOTIATOR_MAX_TIME_PER_SUBMITTER")
+        else:
+            return True
+        return False
+
+    def cut_short(self, queue: Queue, knob: str) -> None:
+        if queue not in self.report.out_of_time:
+            self.report.out_of_time.add(queue)
+            structlog.get_logger().warning(
+                f"  Out of time for {queue.submitter} at {queue.schedd} ({knob}); the next cycle goes on from here"
+            )
+
+    async def with_each(self, submitters: Iterable[Submitter], visit: Callable[[Submitter], Awaitable[None]]) -> None:
+        """All schedds at once, each one's submitters in turn. A failure is logged and harms no other schedd."""
+        by_schedd = defaultdict(list)
+        for submitter in submitters:
+            by_schedd[submitter.queue.address].append(submitter)
+        async with asyncio.TaskGroup() as tasks:
+            for each in by_schedd.values():
+                tasks.create_task(self._in_turn(each, visit))
+
+    async def _in_turn(self, submitters: list[Submitter], visit: Callable[[Submitter], Awaitable[None]]) -> None:
+        hang_ups = 0
+        for submitter in submitters:
+            queue = submitter.queue
+            if queue.address in self._given_up or queue in self.report.failed:
+                self.report.failed.add(queue)
+                continue
+            try:
+                await visit(submitter)
+                hang_ups = 0
+            except ProtocolError as error:
+                self.report.failed.add(queue)
+                hang_ups += 1
+                whom = f"submitter for this cycle: {queue.submitter} at {queue.schedd}"
+                if not isinstance(error, Disconnected) or hang_ups > _HANG_UPS_FORGIVEN:
+                    self._given_up.add(queue.address)
+                    whom += ", and that schedd's other submitters"
+                structlog.get_logger().warning(f"  Error: Ignoring {whom}: {error}")
