@@ -9,7 +9,6 @@ from typing import Self
 
 Value = str | bool | int | float | None | Sequence["Value"]
 
-_STRING = re.compile(r'"((?:[^"\\]|\\"|\\(?!"))*+|(?:[^"\\]|\\"(?!\Z)|\\(?!"))*+\\)"')
 _INTEGER = re.compile(r"[-+]?[0-9]{1,19}")
 _REAL = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
 
@@ -84,8 +83,10 @@ class Ad(Mapping[str, str]):
 
     def string(self, name: str) -> str | None:
         """The attribute's value if it is a string literal."""
-        found = _STRING.fullmatch(self.text(name) or "")
-        return found[1].replace('\\"', '"') if found else None
+        text = self.text(name) or ""
+        inside = text[1:-1]
+        quoted = len(text) > 1 and text[0] == text[-1] == '"' and '"' not in inside.replace('\\"', "")
+        return inside.replace('\\"', '"') if quoted else None
 
     def number(self, name: str) -> int | float | None:
         """The attribute's value if it is an integer or real literal."""

@@ -46,18 +46,18 @@ class Client:
             await stream.send(*values)
 
     async def _start(self, address: Address, command: int, timeout: float, capability: str | None) -> Stream:
-        unknown: list[Session] = []
+        unknown: set[str] = set()
         while True:
             with ExitStack() as on_failure:
                 stream = on_failure.enter_context(await self._reach(address, timeout))
                 known = self._sessions(stream, address, command, capability)
-                session = next((session for session in known if session not in unknown), None)
+                session = next((session for session in known if session.id not in unknown), None)
                 if session is None:
                     session = await initiate.negotiate(stream, command, address, self.security)
                     for covered in session.commands or ():
                         self.security.initiated.add((address, covered), session)
                 elif not await initiate.resume(stream, command, session):
-                    unknown.append(session)
+                    unknown.add(session.id)
                     self._forget(session, address)
                     continue
                 on_failure.pop_all()

@@ -140,19 +140,11 @@ class Schedds:
         await stream.queue(header)
         return stream
 
-    async def jobs(
-        self,
-        address: Address | str,
-        constraint: str,
-        projection: Iterable[str],
-        limit: int,
-        capability: str | None = None,
-    ) -> list[Ad]:
+    async def jobs(self, address: Address | str, constraint: str, projection: Iterable[str], limit: int) -> list[Ad]:
         """Up to `limit` jobs of the schedd's queue, in no set order, cut down to the attributes in `projection`."""
         query = Ad.of(Projection="\n".join(projection), LimitResults=limit, SendServerTime=False)
         jobs: list[Ad] = []
-        command = Command.QUERY_JOB_ADS
-        with await self._client.connect(address, command, timeout=self.timeout, capability=capability) as stream:
+        with await self._client.connect(address, Command.QUERY_JOB_ADS, timeout=self.timeout) as stream:
             async with deadline(self.timeout, f"jobs from {address}"):
                 await stream.send(query.updated({"Requirements": constraint}))
                 # The last ad is a summary, marked by an owner that is a number.

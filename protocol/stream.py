@@ -88,6 +88,11 @@ class Stream:
             await self.flush()
             await asyncio.sleep(0)
 
+    async def send_unframed(self, data: bytes) -> None:
+        """Write bytes outside any packet, which is how a file travels on a stream that has no key."""
+        self._outgoing += data
+        await self.flush()
+
     async def flush(self) -> None:
         data, self._outgoing = self._outgoing, bytearray()
         if data:

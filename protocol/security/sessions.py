@@ -89,6 +89,9 @@ class SessionCache(Generic[Key]):
     def __init__(self) -> None:
         self._sessions: dict[Key, Session] = {}
 
+    def __len__(self) -> int:
+        return len(self._sessions)
+
     def get(self, key: Key) -> Session | None:
         session = self._sessions.pop(key, None)
         if session is None or not session.alive:

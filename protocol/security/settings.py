@@ -38,14 +38,16 @@ class Settings:
             literal_keys = knobs.flag("CERTIFICATE_MAPFILE_ASSUME_HASH_KEYS", False)
             self.map_file = MapFile(knobs, "CERTIFICATE_MAPFILE", Path(path), literal_keys)
 
+    def qualified(self, user: str) -> str:
+        return user if "@" in user else f"{user}@{self.uid_domain}"
+
     def mapped_user(self, method: str, name: str | None) -> str | None:
-        return self.map_file.map(method, name) if self.map_file and name else None
+        user = self.map_file.map(method, name) if self.map_file and name else None
+        return user and self.qualified(user)
 
     def canonical(self, method: str, credential: Credential) -> Credential:
-        """What `method` established, as `user@domain` and after the map file."""
+        """What `method` established, after the map file."""
         identity = self.mapped_user(method, credential.name) or credential.identity
         if not identity.isprintable() or len(identity) > 1024:
             raise Refused("the peer's name is not one printable line")
-        return replace(
-            credential, method=method, identity=identity if "@" in identity else f"{identity}@{self.uid_domain}"
-        )
+        return replace(credential, method=method, identity=identity)

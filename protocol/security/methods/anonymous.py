@@ -20,4 +20,4 @@ async def prove(attempt: Attempt) -> Credential:
 
 async def verify(attempt: Attempt) -> Credential:
     await attempt.stream.send(1)
-    return Credential(f"{_USER}@{_USER}", name=_USER)
+    return Credential(_USER, name=_USER)

@@ -16,7 +16,7 @@ def can_verify(settings: Settings) -> bool:
 async def prove(attempt: Attempt) -> Credential:
     settings = attempt.settings
     user = settings.knobs.text("SEC_CLAIMTOBE_USER") or user_name(os.geteuid()) or str(os.geteuid())
-    await attempt.stream.send(1, f"{user}@{settings.uid_domain}" if settings.claim_with_domain else user)
+    await attempt.stream.send(1, settings.qualified(user) if settings.claim_with_domain else user)
     if (await attempt.stream.receive()).integer() != 1:
         raise Refused("the server declined")
     return Credential()
@@ -28,4 +28,4 @@ async def verify(attempt: Attempt) -> Credential:
         raise Refused("the client gave no name")
     name = claim.string()
     await attempt.stream.send(1)
-    return Credential(name, name=name)
+    return Credential(attempt.settings.qualified(name) if attempt.settings.claim_with_domain else name, name=name)

@@ -65,7 +65,7 @@ async def verify(attempt: Attempt) -> Credential:
     await stream.send(0 if user else -1)
     if not user:
         raise Refused(f"the client made no private directory in {directory}, as a user that this host knows")
-    return Credential(user, name=user)
+    return Credential(attempt.settings.qualified(user), name=user)
 
 
 def _owner(path: str) -> int | None:
