@@ -9,7 +9,7 @@ from negotiator.cli.ab import ab
 from negotiator.cli.demo import demo
 from negotiator.cli.terminal import COULD_NOT_RUN, complain
 from negotiator.config.config import ConfigError
-from negotiator.lab.errors import LabError
+from negotiator.lab.errors import LabError, ToolError
 
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode="markdown"
@@ -30,5 +30,6 @@ def main() -> None:
     try:
         app()
     except (LabError, ConfigError) as error:
-        complain("\n".join([*getattr(error, "__notes__", []), f"negotiator: {error}"]).lstrip())
+        logs = [] if isinstance(error, ToolError) else getattr(error, "__notes__", [])
+        complain("\n".join([*logs, f"negotiator: {error}"]).lstrip())
         sys.exit(COULD_NOT_RUN)

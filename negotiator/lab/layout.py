@@ -44,7 +44,7 @@ SCHEDD_MIN_INTERVAL = 1
 
 LIGHT_DAEMONS = """
 # Nothing that costs time at start-up or reaches outside the pool.
-USE_PROCD = false
+# The procd stays: without it a startd stalls for three seconds after every job.
 BASE_CGROUP =
 RUNBENCHMARKS = false
 BENCHMARKS_JOBLIST =

@@ -20,7 +20,7 @@ from typing import Any, Literal, Self, TypeVar
 
 from negotiator.config.config import ConfigError
 from negotiator.lab import keeper, layout
-from negotiator.lab.errors import LabError
+from negotiator.lab.errors import LabError, ToolError
 from negotiator.lab.layout import Security, Slots
 from negotiator.lab.releases import Release
 
@@ -104,7 +104,7 @@ class Pool:
             finally:
                 process.kill()
         if check and process.returncode:
-            raise LabError(f"{command[0]} failed with status {process.returncode}: {(errors or output).strip()}")
+            raise ToolError(f"{command[0]} failed with status {process.returncode}: {(errors or output).strip()}")
         return subprocess.CompletedProcess(command, process.returncode, output, errors)
 
     def spawn(self, *command: str | Path) -> "subprocess.Popen[str]":

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from negotiator.lab.errors import LabError
-from negotiator.lab.scenarios.format import Conditions, Remove, Reprioritize, Scenario, Table, Wait, selects
+from negotiator.lab.scenarios.format import Conditions, Remove, Reprioritize, Scenario, Submit, Table, Wait, selects
 
 SHIPPED = ("refused-claim", "zero-share", "group-quota", "job-priority", "extra-spin")
 SHIPPED_FOLDER = Path(__file__).with_name("shipped")
@@ -76,24 +76,26 @@ def _cross_check(scenario: Scenario) -> Iterator[str]:
     if not 0 < sum(step.count * step.submitters for step in scenario.submissions) <= MOST_JOBS:
         yield f"step: a scenario must submit between 1 and {MOST_JOBS} jobs"
         return
-    batches = {(user, step.name) for step in scenario.submissions for user in step.users}
-    for key, selector in _selectors(scenario):
-        if not any(selects(selector, *batch) for batch in batches):
-            yield f"{key}: no batch, submitter or group is named `{selector}`"
-    for name in sorted(scenario.accounts.keys() - scenario.submitters):
-        yield f"accounts.{name}: no step submits as `{name}`"
+    submitted: set[tuple[str, str | None]] = set()
 
+    def unknown(key: str, selector: str) -> Iterator[str]:
+        if not any(selects(selector, *batch) for batch in submitted):
+            yield f"{key}: no batch, submitter or group is named `{selector}` by then"
 
-def _selectors(scenario: Scenario) -> Iterator[tuple[str, str]]:
-    def under(prefix: str, conditions: Conditions) -> Iterator[tuple[str, str]]:
-        return ((f"{prefix}.{key}", selector) for key, selector in conditions.selectors())
+    def unknown_in(prefix: str, conditions: Conditions) -> Iterator[str]:
+        for key, selector in conditions.selectors():
+            yield from unknown(f"{prefix}.{key}", selector)
 
     for number, step in enumerate(scenario.step, 1):
         match step:
+            case Submit():
+                submitted |= {(user, step.name) for user in step.users}
             case Wait():
-                yield from under(f"step[{number}].wait", step.wait)
+                yield from unknown_in(f"step[{number}].wait", step.wait)
             case Remove():
-                yield f"step[{number}].remove", step.remove
+                yield from unknown(f"step[{number}].remove", step.remove)
             case Reprioritize():
-                yield f"step[{number}].reprioritize", step.reprioritize
-    yield from under("expect", scenario.expect)
+                yield from unknown(f"step[{number}].reprioritize", step.reprioritize)
+    yield from unknown_in("expect", scenario.expect)
+    for name in sorted(scenario.accounts.keys() - scenario.submitters):
+        yield f"accounts.{name}: no step submits as `{name}`"

@@ -34,17 +34,28 @@ def _range(value: Any) -> Range:
     return Range(*bounds)
 
 
-def _dotted(table: Any) -> Any:
-    """TOML reads the unquoted name `group.user` as a table within a table: put it together again."""
+def _dotted(table: Any, depth: int) -> Any:
+    """TOML reads the unquoted name `group.user` as a table within a table: put it together again.
+
+    The values keep `depth` levels of their own.
+    """
     if not isinstance(table, dict):
         return table
     flat: dict[str, Any] = {}
     for name, value in table.items():
-        if isinstance(value, dict) and value and not value.keys() & Account.model_fields.keys():
-            flat |= {f"{name}.{rest}": leaf for rest, leaf in _dotted(value).items()}
+        if _depth(value) > depth:
+            flat |= {f"{name}.{rest}": leaf for rest, leaf in _dotted(value, depth).items()}
         else:
             flat[name] = value
     return flat
+
+
+def _depth(value: Any) -> int:
+    return 1 + max(map(_depth, value.values())) if isinstance(value, dict) and value else 0
+
+
+def _as_text(value: Any) -> Any:
+    return str(value) if isinstance(value, int | float) else value
 
 
 def _one_line(text: str) -> str:
@@ -59,12 +70,13 @@ def _one_word(text: str) -> str:
     return text
 
 
+_UNQUOTED = BeforeValidator(lambda table: _dotted(table, 0))
 Line = Annotated[str, AfterValidator(_one_line)]
 Name = Annotated[str, AfterValidator(_one_word)]
 Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Count = Annotated[int, Field(ge=1, le=100_000)]
 Amount = Annotated[Range, BeforeValidator(_range)]
-Amounts = Annotated[dict[str, Amount], BeforeValidator(_dotted)]
+Amounts = Annotated[dict[str, Amount], _UNQUOTED]
 """By selector: `all`, the name of a batch, a submitter, or a group with all below it."""
 
 
@@ -93,7 +105,7 @@ class Conditions(Table):
     peak: Amounts = {}
     preempted: Amounts = {}
     overtaken: Amounts = {}
-    slots: Annotated[dict[str, list[str]], BeforeValidator(_dotted)] = {}
+    slots: Annotated[dict[str, list[str]], _UNQUOTED] = {}
     split: list[int] | None = None
     matched_by_cycle: Count | None = None
     passes: Count | None = None
@@ -134,7 +146,7 @@ class Submit(Timed):
     rank: Line = ""
     requirements: Line = ""
     schedd: Count = 1
-    commands: Annotated[dict[Name, Line | int | float | bool], BeforeValidator(_dotted)] = {}
+    commands: Annotated[dict[Name, Annotated[Line, BeforeValidator(_as_text)]], _UNQUOTED] = {}
 
     @property
     def users(self) -> list[str]:
@@ -187,7 +199,7 @@ class Scenario(Table):
     config: str = ""
     security: Security = "fs"
     slots: list[SlotKind] = Field(min_length=1)
-    accounts: Annotated[dict[Name, Account], BeforeValidator(_dotted)] = {}
+    accounts: Annotated[dict[Name, Account], BeforeValidator(lambda table: _dotted(table, 1))] = {}
     step: list[Step] = Field(min_length=1)
     watch: Watch = Watch()
     expect: Conditions = Conditions()

@@ -8,7 +8,7 @@ from typing import Protocol
 from negotiator.config.config import Config, ConfigError
 from negotiator.config.policy import policy_from
 from negotiator.lab.debian import Progress
-from negotiator.lab.errors import LabError
+from negotiator.lab.errors import LabError, ToolError
 from negotiator.lab.pool import Negotiator
 from negotiator.lab.scenarios.checks import Check, check
 from negotiator.lab.scenarios.format import (
@@ -82,7 +82,10 @@ def play(scenario: Scenario, testbed: Testbed, progress: Progress = lambda state
     policy_from(testbed.config())  # Finds a bad knob now, and the same way for every negotiator.
     player = _Player(scenario, testbed, progress, patience)
     for number, step in enumerate(scenario.step, 1):
-        player.take(number, step)
+        try:
+            player.take(number, step)
+        except ToolError as error:
+            raise ToolError(f"{scenario.file}: step[{number}]: {error}") from None
     player.watch()
     checks = [*player.missed, *check(scenario.expect, testbed.timeline)]
     return summarize(scenario, testbed.config(), testbed.timeline, checks)
