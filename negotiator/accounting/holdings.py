@@ -2,11 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from fractions import Fraction
 from typing import NamedTuple
 from urllib.parse import quote
 
 from negotiator.accounting.table import RESOURCE, UNSTORABLE, Table
+from negotiator.shares.amounts import Amount
 from protocol.ad import literal
 
 
@@ -14,7 +14,7 @@ class Holding(NamedTuple):
     slot: str
     """`Name@StartdIpAddr`."""
     submitter: str
-    weight: Fraction
+    weight: Amount
 
 
 class Holdings:

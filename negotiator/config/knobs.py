@@ -139,6 +139,7 @@ WITHOUT_MEANING = {
     "NEGOTIATOR_USE_WEIGHTED_DEMAND": "demand is measured from the requests",
     "NEGOTIATOR_PREFETCH_REQUESTS": "requests are always fetched from all schedds at once",
     "NEGOTIATOR_USE_NONBLOCKING_STARTD_CONTACT": "no contact with a startd ever blocks",
+    "USE_RESOURCE_REQUEST_COUNTS": "one request always stands for a whole run of like jobs",
     "NEGOTIATOR_STRICT_ENFORCE_QUOTA": "the quota of a group that refuses surplus always holds",
     "STARTD_AD_REEVAL_EXPR": "a WantAdRevaluate slot is matched once a cycle, like any other",
 }

@@ -5,7 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -36,9 +36,11 @@ class ConfigSource:
                 return cls(Path(tool).absolute(), local_name)
         raise ConfigError(f"{_TOOL} is neither in $(BIN) nor on PATH: install HTCondor, or set RELEASE_DIR")
 
-    def load(self) -> Config:
+    def load(self, overrides: Mapping[str, str] | None = None) -> Config:
+        """`overrides` may use macros, and count as if they stood after the files."""
         local_name = ["-local-name", self.local_name] if self.local_name else []
-        result = _run(str(self.tool), "-subsystem", SUBSYSTEM, *local_name, "-dump", "-expand", "-verbose")
+        command = [str(self.tool), "-subsystem", SUBSYSTEM, *local_name, "-dump", "-expand", "-verbose"]
+        result = _run(command, {f"_CONDOR_{name}": value for name, value in (overrides or {}).items()})
         if result.returncode:
             raise ConfigError(" ".join((result.stderr or result.stdout).split()))
         return parse_dump(result.stdout, self.local_name)
@@ -67,19 +69,20 @@ def _tool_directories() -> Iterator[str]:
     if parent.name == "condor_master":
         yield str(parent.parent.parent / "bin")
     # In a child process, because the bindings exit on a syntax error.
-    bindings = _run(sys.executable, "-c", "import htcondor2; print(htcondor2.param.get('BIN', ''))")
+    bindings = _run([sys.executable, "-P", "-c", "import htcondor2; print(htcondor2.param.get('BIN', ''))"], {})
     yield bindings.stdout.strip()
     yield os.environ.get("PATH", "")
     if bindings.returncode:
         raise ConfigError(" ".join(bindings.stderr.split()))
 
 
-def _run(*command: str) -> "subprocess.CompletedProcess[str]":
+def _run(command: list[str], variables: dict[str, str]) -> "subprocess.CompletedProcess[str]":
     # As the real user: a daemon that root started reads files that the condor user may not.
     user, group = (os.getuid(), os.getgid()) if os.geteuid() != os.getuid() else (None, None)
     try:
         return subprocess.run(
             command,
+            env=os.environ | variables,
             capture_output=True,
             encoding="utf-8",
             errors="surrogateescape",

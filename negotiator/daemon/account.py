@@ -3,13 +3,10 @@
 import os
 import pwd
 import re
-from collections.abc import Callable
-from pathlib import Path
-from typing import TypeVar
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from negotiator.config.config import Config, ConfigError
-
-_Result = TypeVar("_Result")
 
 
 def condor_ids(config: Config) -> tuple[int, int] | None:
@@ -38,20 +35,15 @@ def become_condor_user(config: Config) -> None:
     os.seteuid(uid)
 
 
-def as_root(read: Callable[[Path], _Result]) -> Callable[[Path], _Result]:
-    """`read`, with root's rights for the length of each call if root started us."""
-
-    def read_as_root(path: Path) -> _Result:
-        ordinary = os.geteuid()
-        if ordinary == os.getuid():
-            return read(path)
-        os.seteuid(os.getuid())
-        try:
-            return read(path)
-        finally:
-            os.seteuid(ordinary)
-
-    return read_as_root
+@contextmanager
+def as_root() -> Iterator[None]:
+    """Root's rights, if root started us. They reach every thread, so keep the block short and free of `await`."""
+    ordinary = os.geteuid()
+    os.seteuid(os.getuid())
+    try:
+        yield
+    finally:
+        os.seteuid(ordinary)
 
 
 def daemon_name(config: Config) -> str:

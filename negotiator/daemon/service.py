@@ -43,7 +43,7 @@ class Daemon:
         if not settings.daemon.collectors:
             raise ConfigError("COLLECTOR_HOST is not set")
         self._flags, self._source, self._logs, self._inheritance = flags, source, logs, inheritance
-        self._security = Security(settings.config.text, as_root(read_secret), as_root(list_secrets))
+        self._security = Security(settings.config.text, as_root()(read_secret), as_root()(list_secrets))
         if inheritance:
             self._security.inherit(inheritance)
         self._server = CommandServer(self._security)
@@ -143,7 +143,8 @@ class Daemon:
 
     async def _reconfigure(self) -> bool:
         try:
-            settings = Settings.read(self._flags.applied_to(await asyncio.to_thread(self._source.load)))
+            config = await asyncio.to_thread(self._source.load, dict(self.state.runtime_config))
+            settings = Settings.read(self._flags.applied_to(config))
             self._logs.reconfigure(settings.logs)
             self._security.reconfigure(settings.config.text)
             self._apply(settings)

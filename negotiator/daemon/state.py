@@ -18,6 +18,8 @@ class State:
     report: CycleReport | None = None
     """The last cycle that finished."""
     figures: CycleFigures = field(default_factory=CycleFigures)
+    runtime_config: dict[str, str] = field(default_factory=dict)
+    """What `condor_config_val -rset` has set. It counts from the next reconfig until we exit."""
     started: float = field(default_factory=time.time)
     reconfigured: float = field(default_factory=time.time)
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from negotiator.daemon.commands import control
 from negotiator.daemon.commands.changes import Changes
+from negotiator.daemon.commands.config_changes import ConfigChanges
 from negotiator.daemon.commands.config_values import ConfigValues
 from negotiator.daemon.commands.fetch_log import fetch_log
 from negotiator.daemon.commands.queries import Queries
@@ -20,5 +21,6 @@ def register(
     Changes(state).register(server)
     Queries(state, publisher.negotiator_ad).register(server)
     ConfigValues(state).register(server)
+    ConfigChanges(state).register(server)
     control.register(server, timer, on_signal)
     server.register(Command.DC_FETCH_LOG, Level.ADMINISTRATOR, lambda stream: fetch_log(stream, state.settings.config))

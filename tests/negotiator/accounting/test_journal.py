@@ -144,7 +144,7 @@ names = st.text(st.sampled_from('a@. \n\r\t\0"\\\x85\u2028\xa0\udcff'), max_size
 steps = st.lists(st.tuples(st.sampled_from(["charge", "recount", "delete", "save"]), names, names), max_size=12)
 
 
-@settings(derandomize=True, max_examples=100, deadline=None)
+@settings(max_examples=100)
 @given(steps)
 def test_whatever_the_names_the_journal_replays_to_the_ledger(steps):
     ledger = Ledger(AccountingRules())
@@ -162,7 +162,7 @@ def test_whatever_the_names_the_journal_replays_to_the_ledger(steps):
     assert journal_format.parse(data).records == ledger.table.records
 
 
-@settings(derandomize=True, max_examples=200, deadline=None)
+@settings(max_examples=200)
 @given(st.integers(0, len(STOCK) - 1), st.binary(max_size=6))
 def test_damaged_bytes_either_load_or_name_a_line(position, noise):
     try:

@@ -135,7 +135,7 @@ holdings = st.lists(
 )
 
 
-@settings(derandomize=True, max_examples=50, deadline=None)
+@settings(max_examples=50)
 @given(holdings)
 def test_charging_one_by_one_equals_a_recount_and_leaves_nothing_behind(held):
     charged, recounted = new_ledger(), new_ledger()
