@@ -61,12 +61,12 @@ class NaiveTable(SlotTable):
         my: Side = Side.SLOT,
         changes: Mapping[str, str] | None = None,
     ) -> Value:
-        ads = self._parsed(self._slots[row], changes), self._parsed(job or Ad())
+        ads = self._slot(row, changes), self._job(job or Ad())
         return to_python(library.run(library_source(expression, self._now), ads[my], ads[1 - my]))
 
     def matches_one(self, job: Ad, row: int, changes: Mapping[str, str] | None = None) -> bool:
         try:
-            return bool(self._parsed(job).symmetricMatch(self._parsed(self._slots[row], changes)))
+            return bool(self._job(job).symmetricMatch(self._slot(row, changes)))
         except (classad2.ClassAdException, UnicodeDecodeError):
             return False
 
@@ -99,12 +99,16 @@ class NaiveTable(SlotTable):
     def _each(self, rows: Rows | Sequence[int] | None) -> Iterable[int]:
         return range(len(self._slots)) if rows is None else map(int, rows)
 
-    def _parsed(self, ad: Ad, changes: Mapping[str, str] | None = None) -> library.ParsedAd:
-        ad = ad.updated(changes) if changes else ad
-        return _whole_ad(ad.names, ad.texts, self._now)
+    def _slot(self, row: int, changes: Mapping[str, str] | None) -> library.ParsedAd:
+        slot = self._slots[row].updated(changes) if changes else self._slots[row]
+        return _whole_ad(Side.SLOT, slot.names, slot.texts, self._now)
+
+    def _job(self, job: Ad) -> library.ParsedAd:
+        return _whole_ad(Side.JOB, job.names, job.texts, self._now)
 
 
 @lru_cache(maxsize=2048)
-def _whole_ad(names: tuple[str, ...], texts: tuple[str, ...], now: int) -> library.ParsedAd:
+def _whole_ad(side: Side, names: tuple[str, ...], texts: tuple[str, ...], now: int) -> library.ParsedAd:
+    """`side` keeps equal ads apart: the library cannot match one object with itself."""
     sources = (library_source(text, now) for text in texts)
     return library.parse_ad([("CurrentTime", str(now)), *zip(names, sources, strict=True)])
