@@ -6,6 +6,7 @@ import sys
 import typer
 
 from negotiator.cli.ab import ab
+from negotiator.cli.check_config import check_config
 from negotiator.cli.demo import demo
 from negotiator.cli.terminal import COULD_NOT_RUN, complain
 from negotiator.config.config import ConfigError
@@ -23,6 +24,7 @@ def overview() -> None:
 
 app.command()(demo)
 app.command()(ab)
+app.command()(check_config)
 
 
 def main() -> None:

@@ -104,10 +104,10 @@ class LiveTestbed:
     def _require_live_negotiator(self) -> None:
         if death := re.search(r"The NEGOTIATOR \(pid \d+\) (.*)", self._daemons.log("master")):
             raise LabError(f"the negotiator {death[1]}")
-        latest = self.timeline.cycles[-1].start if self.timeline.cycles else self._negotiator_started
-        silence = self.timeline.now - latest
+        ends = (cycle.end for cycle in self.timeline.cycles if cycle.end <= self.timeline.now)
+        silence = self.timeline.now - max(ends, default=self._negotiator_started)
         if silence > PATIENCE and silence > PATIENCE + self.config().integer("NEGOTIATOR_INTERVAL"):
-            raise LabError(f"the negotiator has begun no cycle for {silence:.0f} s")
+            raise LabError(f"the negotiator has finished no cycle for {silence:.0f} s")
 
 
 @dataclass(frozen=True, slots=True)
