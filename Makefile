@@ -10,7 +10,7 @@ BIN := $(VENV)/bin
 PIP := umask 022 && $(BIN)/pip install --quiet --disable-pip-version-check
 PROJECT := $(PIP) --no-deps --no-build-isolation --force-reinstall
 
-.PHONY: demo test test-unit lint install pool-tools lock
+.PHONY: demo test test-unit lint bench fuzz install pool-tools lock
 
 demo: install pool-tools
 	$(BIN)/negotiator demo
@@ -27,6 +27,13 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+bench: install pool-tools
+	$(BIN)/python -m benchmarks $(ROWS)
+
+fuzz: install
+	$(PIP) atheris==3.0.0
+	$(BIN)/python -m fuzz
 
 install: $(VENV)/.installed
 	$(if $(HIDDEN),$(PROJECT) .)

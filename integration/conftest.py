@@ -4,6 +4,7 @@
 the options of `Pool` and gives a started pool that ends with the test; `make_shared_pool` ends it with the module.
 """
 
+import subprocess
 from contextlib import ExitStack
 
 import pytest
@@ -44,6 +45,14 @@ def pool_factory():
 
 make_pool = pytest.fixture(pool_factory, name="make_pool")
 make_shared_pool = pytest.fixture(pool_factory, name="make_shared_pool", scope="module")
+
+
+@pytest.fixture
+def browse(tmp_path):
+    """Loads a URL in headless Chromium, which can reach nothing but loopback, and gives the page's DOM."""
+    offline = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+    chromium = ["chromium", "--headless", "--no-sandbox", *offline, f"--user-data-dir={tmp_path / 'profile'}"]
+    return lambda url: subprocess.check_output([*chromium, "--dump-dom", url], text=True)
 
 
 @pytest.hookimpl(tryfirst=True)
