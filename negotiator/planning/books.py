@@ -21,6 +21,10 @@ class Books:
         self._carries: dict[Party, Carry] = {}
         self._overdue: frozenset[JobKind] = frozenset()
 
+    def update_priorities(self, now: float) -> None:
+        self.ledger.expire_leases(now)
+        self.ledger.decay(now)
+
     def snapshot(
         self, slots: Sequence[Slot], requests: Sequence[Request], unavailable: Collection[SlotKey], now: int
     ) -> Snapshot:

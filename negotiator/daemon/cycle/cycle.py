@@ -101,10 +101,8 @@ class Cycle:
     def _update_priorities(self, submitters: Sequence[Submitter]) -> None:
         self._log.info("Phase 2:  Performing accounting ...")
         with self._report.timing("accounting"):
-            ledger, now = self._books.ledger, time.time()
-            ledger.expire_leases(now)
-            ledger.decay(now)
-            ledger.enrol(each.queue.submitter for each in submitters)
+            self._books.update_priorities(time.time())
+            self._books.ledger.enrol(each.queue.submitter for each in submitters)
 
     async def _gather_requests(self, slots: Sequence[Slot], submitters: Sequence[Submitter]) -> list[Offer]:
         self._log.info("Phase 3:  Sorting submitter ads by priority ...")

@@ -1,0 +1,198 @@
+from collections import Counter
+from dataclasses import replace
+
+import pytest
+
+from negotiator.planning import check, planner, reasons
+from negotiator.planning.partitions import CROWD
+from negotiator.planning.plan import Handover
+from tests.negotiator.planning.pools import Pool, groups, reason
+
+WHOLE, SINGLE_JOB, LEFTOVERS = Handover.WHOLE, Handover.SINGLE_JOB, Handover.LEFTOVERS
+REFUSES = {"Start": 'State =!= "Claimed"'}
+
+
+def handovers(pool):
+    return [grant.handover for grant in pool.cycle().grants]
+
+
+def jobs_per_machine(pool):
+    return [len(machine.tenants) for machine in pool.machines.values()]
+
+
+def test_an_uncontended_slot_goes_out_whole_in_one_match():
+    assert handovers(Pool(pslots=[32]).users("a", 100)) == [WHOLE] + [LEFTOVERS] * 31
+
+
+def test_a_quota_that_the_slot_cannot_break_keeps_the_fast_path():
+    assert handovers(Pool(pslots=[8], **groups({"g": 8})).users(["g.a"], 3)) == [WHOLE, LEFTOVERS, LEFTOVERS]
+
+
+def test_a_quota_that_leftovers_could_break_means_single_jobs():
+    assert handovers(Pool(pslots=[8], **groups({"g": 3})).users(["g.a"])) == [SINGLE_JOB] * 3
+
+
+def test_the_last_submitter_on_a_shared_slot_takes_the_leftovers():
+    assert handovers(Pool(pslots=[6]).users("ab")) == [SINGLE_JOB] * 3 + [WHOLE, LEFTOVERS, LEFTOVERS]
+
+
+def test_claims_within_a_fair_share_may_be_reused_and_the_odd_one_may_not():
+    assert Counter(handovers(Pool(static=10).users("abc"))) == {WHOLE: 9, SINGLE_JOB: 1}
+
+
+def test_waiting_for_other_slots_does_not_stop_claim_reuse():
+    pool = Pool(static=10)
+    pool.add_slots(Gpu="true", Start="TARGET.WantsGpu")
+
+    assert set(handovers(pool.users("a").users("b", WantsGpu="true", Requirements="Gpu"))) == {WHOLE}
+
+
+def test_one_knob_turns_single_job_matches_off():
+    pool = Pool(pslots=[8], **groups({"g": 3}), NEGOTIATOR_SINGLE_JOB_MATCHES=False).users(["g.a"])
+
+    assert set(handovers(pool)) == {WHOLE}
+
+
+def test_a_slots_own_restriction_is_left_alone():
+    pool = Pool(LIC_LIMIT=1).users("a", ConcurrencyLimits='"lic"')
+    pool.add_slots(RestrictToAuthenticatedIdentity="true")
+
+    assert handovers(pool) == [WHOLE]
+
+
+@pytest.mark.parametrize(
+    ("knobs", "expected"),
+    [
+        ({}, [4, 0]),
+        ({"NEGOTIATOR_PRE_JOB_RANK": "Cpus"}, [2, 2]),
+        ({"NEGOTIATOR_PRE_JOB_RANK": "", "NEGOTIATOR_POST_JOB_RANK": ""}, [2, 2]),
+        ({"NEGOTIATOR_PRE_JOB_RANK": "Cpus", "NEGOTIATOR_DEPTH_FIRST": True}, [4, 0]),
+    ],
+)
+def test_a_cut_slot_is_ranked_again_unless_filling_is_depth_first(knobs, expected):
+    grants = Pool(pslots=[8, 8], **knobs).users("a", 4).cycle().grants
+
+    assert [sum(grant.slot.ad.integer("SlotID") == n for grant in grants) for n in (1, 2)] == expected
+
+
+def test_many_separate_matches_spread_to_emptier_machines_before_they_queue_up():
+    limited = {"ConcurrencyLimits": '"lic"'}
+
+    assert jobs_per_machine(Pool(pslots=[64, 64]).users("a", 2 * CROWD - 4, **limited).run(1)) == [CROWD, CROWD - 4]
+    assert jobs_per_machine(Pool(pslots=[20, 20]).users("a", 40, **limited).run(1)) == [20, 20]
+
+
+def test_ranks_are_not_rounded():
+    pool = Pool(static=3, NEGOTIATOR_PRE_JOB_RANK="1e7 + (SlotID == 2) * 0.001").users("a", 1)
+
+    assert pool.cycle().grants[0].slot.key.name == "slot2@model"
+
+
+@pytest.mark.parametrize(("ignored", "expected"), [(False, "slot3@model"), (True, "slot1@model")])
+def test_job_ranks_can_be_ignored(ignored, expected):
+    pool = Pool(static=3, NEGOTIATOR_IGNORE_JOB_RANKS=ignored).users("a", 1, Rank="SlotID")
+
+    assert pool.cycle().grants[0].slot.key.name == expected
+
+
+def test_a_request_may_depend_on_the_slot():
+    pool = Pool(pslots=[4, 6]).users("a", 5, RequestCpus="TARGET.TotalSlotCpus / 2")
+
+    assert sorted(grant.claim.weight for grant in pool.cycle().grants) == [2, 2, 3, 3]
+
+
+def test_custom_resources_run_out_too():
+    pool = Pool().users("a", RequestGPUs="1").users("b", 3)
+    pool.add_slots(cpus=8, partitionable=True, MachineResources='"Cpus Memory Swap GPUs"', GPUs="2")
+
+    assert Counter(grant.claim.submitter for grant in pool.cycle().grants) == {"a@test": 2, "b@test": 3}
+
+
+def test_a_consumption_policy_says_what_is_taken():
+    pool = Pool().users("a")
+    policy = {"ConsumptionCpus": "quantize(TARGET.RequestCpus, {4})", "ConsumptionMemory": "1", "ConsumptionDisk": "0"}
+    pool.add_slots(cpus=8, partitionable=True, **policy)
+
+    assert [grant.claim.weight for grant in pool.cycle().grants] == [4, 4]
+
+
+@pytest.mark.parametrize("size", ["0", "-1", 'real("NaN")', 'real("INF")', '"many"', "RequestCpus", "1e300"])
+@pytest.mark.parametrize("resource", ["RequestCpus", "RequestMemory"])
+def test_an_odd_request_harms_nobody_and_overfills_nothing(resource, size):
+    pool = Pool(pslots=[8], SLOT_WEIGHT="Memory / 1024", NEGOTIATOR_SINGLE_JOB_MATCHES=True)
+    pool.users(["odd"], 3, **{resource: size}).users(["normal"], 4, RequestMemory="1024")
+    pool._deliver = lambda grant: None
+
+    granted = Counter(grant.claim.submitter for grant in pool.cycle().grants)
+
+    assert granted["normal@test"] == 4
+    assert granted.total() <= 8
+
+
+@pytest.mark.parametrize("partitionable", [False, True])
+def test_a_job_runs_elsewhere_once_its_preferred_slot_has_refused_it(partitionable):
+    pool = Pool().users("a", 1, Rank="SlotID == 1")
+    pool.add_slots(partitionable=partitionable, **REFUSES)
+    pool.add_slots(partitionable=partitionable)
+
+    assert jobs_per_machine(pool.run(2, seconds=3)) == [0, 1]
+
+
+def test_a_back_off_is_explained_expires_and_doubles():
+    pool = Pool(NEGOTIATOR_REFUSAL_BACKOFF=100).users("a", 1)
+    pool.add_slots(**REFUSES)
+
+    assert reason(pool.run(1, seconds=10).cycle()) == reasons.BackingOff(("slot1@model",), seconds=100)
+    pool.wait(100)
+    assert reason(pool.run(1, seconds=10).cycle()) == reasons.BackingOff(("slot1@model",), seconds=200)
+
+
+def test_jobs_that_end_between_two_cycles_are_no_refusals():
+    pool = Pool(static=2, pslots=[3], CLAIM_WORKLIFE=0).users("a", 100, seconds=1).run(5)
+
+    assert (pool.finished["a"], pool.books.outcomes.back_offs) == (25, [])
+
+
+def test_matches_in_flight_count_until_they_time_out():
+    pool = Pool(static=4, LIC_LIMIT=2, NEGOTIATOR_MATCH_TIMEOUT=100).users("a", ConcurrencyLimits='"lic"').run(1)
+
+    assert pool.cycle(collector_lags=True).grants == []
+    pool.wait(40)
+    assert len(pool.cycle(collector_lags=True).grants) == 2
+
+
+def test_requests_cut_off_by_the_clock_are_first_in_the_next_cycle():
+    pool = Pool().users("abcd", 1)
+    pool.cycle()
+    looked_at = []
+
+    def has_time_for(request):
+        looked_at.append(request.submitter)
+        return len(looked_at) <= 2
+
+    plan = planner.plan(pool.snapshot, pool.policy, has_time_for=has_time_for)
+    pool.books.close_cycle(plan)
+    pool.cycle()
+    planner.plan(pool.snapshot, pool.policy, has_time_for=has_time_for)
+
+    assert [each.reason for each in plan.rejections[2:]] == [reasons.OutOfTime()] * 2
+    assert "".join(name[0] for name in looked_at) == "abcd" + "cdab"
+
+
+@pytest.mark.parametrize(
+    ("spoil", "problem"),
+    [
+        (lambda grant, spare: grant, "the slot is not available"),
+        (lambda grant, spare: replace(grant, slot=spare), "it breaks the limit of lic"),
+        (lambda grant, spare: replace(grant, slot=spare, claim=grant.claim._replace(limits="")), "the quota of g"),
+    ],
+)
+def test_the_independent_check_catches_a_bad_plan(spoil, problem):
+    pool = Pool(static=2, LIC_LIMIT=1, **groups({"g": 1})).users(["g.a"], ConcurrencyLimits='"lic"')
+    plan = pool.cycle()
+    extra = spoil(plan.grants[0], pool.snapshot.slots[1])
+
+    found = check.faults(pool.snapshot, pool.policy, replace(plan, grants=[*plan.grants, extra]))
+
+    assert {fault.grant for fault in found} == {extra}
+    assert any(problem in fault.problem for fault in found)
