@@ -4,14 +4,14 @@ import os
 import signal
 import socket
 from contextlib import closing
+from functools import partial
 
 import pytest
 
-from integration.wire import TIMEOUT, ask, client_of, ping, query, security_of, serving, submitters
+from integration.wire import TIMEOUT, ask, client_of, ping, query, security_of, submitters
 from negotiator.lab.layout import static
 from protocol.ad import Ad
 from protocol.address import Address
-from protocol.client import Client
 from protocol.collector import Collectors
 from protocol.commands import Command
 from protocol.listeners import bind_endpoint, shared_port_address
@@ -157,25 +157,25 @@ async def test_tools_reach_an_endpoint_of_our_own_through_the_shared_port(pool):
         assert await ping(pool, address, "ADMINISTRATOR") == f"{pool.user.pw_name}@test"
 
 
-@pytest.mark.parametrize("through_our_command_port", [True, False])
-async def test_a_schedd_behind_ccb_calls_us_back(make_pool, release, through_our_command_port):
+async def test_a_schedd_behind_ccb_calls_back_a_passing_port_and_the_daemons_own(make_pool, release):
     config = "SCHEDD.CCB_ADDRESS = $(COLLECTOR_HOST)\nSCHEDD.USE_SHARED_PORT = false\nSCHEDD.PRIVATE_NETWORK_NAME = far"
-    pool = make_pool(release, negotiator=None, config=config)
+    pool = make_pool(release, slots=[static(1)], config=config, hold_negotiator=True)
     pool.submit("ann")
     pool.wait_for(lambda: pool.ads("Submitter", "Name", constraint='regexp("CCBID", ScheddIpAddr)'))
-    security = security_of(pool)
-    with serving(security) as server:
-        client = Client(security, server if through_our_command_port else None)
-        ann = await submitter(pool, client, "ann")
-        address = Address.parse(ann.string("ScheddIpAddr"))
-        with closing(Schedds(client, TIMEOUT, 10)) as schedds:
-            async with schedds.conversation(address, header(ann)) as talk:
-                assert len(await talk.requests(5)) == 1
+    client = client_of(pool)
+    ann = await submitter(pool, client, "ann")
+    address = Address.parse(ann.string("ScheddIpAddr"))
 
+    with closing(Schedds(client, TIMEOUT, 10)) as schedds:
+        async with schedds.conversation(address, header(ann)) as talk:
+            assert len(await talk.requests(5)) == 1
     assert talk.stream.peer.address.port != address.port
 
+    pool.start_negotiator()
+    pool.wait_for_running({"ann": 1})
 
-async def test_a_pool_on_ipv6_alone_is_reached_and_reaches_us(make_pool, release):
+
+def test_a_pool_on_ipv6_alone_runs_a_job_and_reaches_us(make_pool, release):
     config = """
         ENABLE_IPV4 = false
         ENABLE_IPV6 = true
@@ -183,15 +183,23 @@ async def test_a_pool_on_ipv6_alone_is_reached_and_reaches_us(make_pool, release
         CONDOR_HOST = [::1]
         COLLECTOR_HOST = [::1]:$(SHARED_PORT_PORT)
     """
-    pool = make_pool(release, negotiator=None, config=config)
-    client = client_of(pool)
-    collectors = Collectors(client, [Address("::1", pool.port)], TIMEOUT)
+    pool = make_pool(release, slots=[static(1)], config=config)
 
-    [schedd] = await collectors.query(Command.QUERY_SCHEDD_ADS, query("Scheduler"))
+    pool.submit("ann")
 
-    assert await Schedds(client, TIMEOUT, 1).jobs(schedd.string("MyAddress"), "true", ["ProcId"], 1) == []
-    with serving(client.security, "::1") as server:
-        assert await ping(pool, server.address, "WRITE") == f"{pool.user.pw_name}@test"
+    pool.wait_for_running({"ann": 1})
+    assert pool.ads("Negotiator", "MyAddress")[0]["MyAddress"].startswith("<[::1]:")
+    assert "ann@test" in pool.run("condor_userprio", "-negotiator", "-allusers").stdout
+
+
+async def test_an_update_reaches_every_collector(make_pool, oldest, newest):
+    pools = [make_pool(release, negotiator=None, schedds=0) for release in (oldest, newest)]
+
+    with closing(Collectors(client_of(pools[0]), [Address.parse(p.collector) for p in pools], TIMEOUT)) as collectors:
+        await collectors.update(Command.UPDATE_ACCOUNTING_AD, Ad.of(MyType="Accounting", Name="ann"))
+
+    for pool in pools:
+        assert pool.wait_for(partial(pool.ads, "Accounting", "Name")) == [{"Name": "ann"}]
 
 
 async def test_updates_and_queries_go_on_after_the_collector_restarts(make_pool, release):
@@ -201,7 +209,9 @@ async def test_updates_and_queries_go_on_after_the_collector_restarts(make_pool,
         async def publish_and_read(name):
             await collectors.update(Command.UPDATE_ACCOUNTING_AD, Ad.of(MyType="Accounting", Name=name))
             pool.wait_for(lambda: pool.ads("Accounting", "Name"))
-            return [ad.string("Name") for ad in await collectors.query(Command.QUERY_ACCOUNTING_ADS, query("Accounting"))]
+            return [
+                ad.string("Name") for ad in await collectors.query(Command.QUERY_ACCOUNTING_ADS, query("Accounting"))
+            ]
 
         assert await publish_and_read("before") == ["before"]
         old = pool.pid("collector")

@@ -1,6 +1,7 @@
 """Every authentication method, with us as the client of a real collector and as the server of real tools."""
 
 import ipaddress
+import os
 import time
 from datetime import UTC, datetime, timedelta
 
@@ -10,6 +11,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from integration.wire import TIMEOUT, client_of, ping, security_of, serving, tool
+from negotiator.lab.layout import static
 from protocol.address import Address
 from protocol.commands import Command, Level
 from protocol.errors import Refused
@@ -59,14 +61,18 @@ def holding(pool, name, role="CLIENT"):
     }
 
 
-@pytest.fixture(scope="module")
-def pool(make_shared_pool, release):
-    pool = make_shared_pool(release, negotiator=None, schedds=0, security="token")
+def issue_certificates(pool):
     authority = certify(pool, "authority")
     for name in ("localhost", "carol", "elsewhere"):
         certify(pool, name, authority)
     certify(pool, "stranger")
     pool.write("users.map", 'SSL "^/O=Test Pool/CN=(carol)$" \\1@certified\n')
+
+
+@pytest.fixture(scope="module")
+def pool(make_shared_pool, release):
+    pool = make_shared_pool(release, negotiator=None, schedds=0, security="token")
+    issue_certificates(pool)
     pool.reconfig(ALL_METHODS)
     by_ssl = ["env", f"_CONDOR_{ONLY}=SSL", "condor_ping", "-address", f"<{pool.collector}?alias=localhost>", "WRITE"]
     pool.wait_for(lambda: "carol@certified" in pool.run(*by_ssl, check=False).stdout, "the collector to offer SSL")
@@ -100,7 +106,12 @@ async def test_without_a_stored_token_we_make_one_from_the_signing_key(pool):
 
 async def test_a_method_that_fails_gives_way_to_the_next(pool):
     wrong = {"SEC_PASSWORD_FILE": pool.write("wrong", "not the password"), **holding(pool, "stranger")}
-    knobs = {ONLY: "PASSWORD,SSL,CLAIMTOBE", "SEC_CLAIMTOBE_USER": "dave", **wrong}
+    knobs = {
+        ONLY: "PASSWORD,SSL,CLAIMTOBE",
+        "SEC_CLAIMTOBE_USER": "dave",
+        "SEC_CLAIMTOBE_INCLUDE_DOMAIN": True,
+        **wrong,
+    }
 
     with serving(security_of(pool)) as server:
         assert await ping(pool, server.address, "WRITE", **knobs) == "dave@test"
@@ -166,21 +177,41 @@ async def test_a_tool_resumes_its_session(pool):
     assert len(server.security.accepted) == 1
 
 
+@pytest.mark.parametrize("method", ["PASSWORD", "SSL"])
+def test_the_daemon_runs_a_job_with_keys_that_only_the_masters_user_can_read(make_pool, newest, method):
+    config = "SEC_USE_FAMILY_SESSION = false\nSEC_ENABLE_MATCH_PASSWORD_AUTHENTICATION = false"
+    pool = make_pool(newest, slots=[static(1)], config=config, hold_negotiator=True, privileged=True)
+    issue_certificates(pool)
+    for secret in [pool.write("passwords/POOL", "password"), *pool.folder.glob("*.key")]:
+        os.chown(secret, os.geteuid(), os.getegid())
+    pool.submit("ann")
+    pool.reconfig(f"{ALL_METHODS}\nALLOW_NEGOTIATOR = $(POOL_USERS), carol@certified\nNEGOTIATOR.{ONLY} = {method}")
+
+    pool.start_negotiator()
+
+    pool.wait_for_running({"ann": 1})
+    assert pool.ads("Negotiator", "AuthenticationMethod") == [{"AuthenticationMethod": method}]
+
+
 HOST_BASED = """
 SEC_DEFAULT_AUTHENTICATION = OPTIONAL
 SEC_DEFAULT_ENCRYPTION = OPTIONAL
 SEC_DEFAULT_INTEGRITY = OPTIONAL
+SEC_USE_FAMILY_SESSION = false
 POOL_USERS = 127.0.0.*
 """
 
 
 async def test_a_host_based_pool_needs_no_credentials(make_pool, release):
-    pool = make_pool(release, negotiator=None, schedds=0, config=HOST_BASED)
+    pool = make_pool(release, slots=[static(1)], config=HOST_BASED)
+    pool.submit("ann")
     unusable = {ONLY: "PASSWORD", "SEC_DEFAULT_AUTHENTICATION": "NEVER"}
 
-    assert await collector_takes(pool, client_of(pool))
+    pool.wait_for_running({"ann": 1})
     assert await collector_takes(pool, client_of(pool, **unusable))
-    with serving(security_of(pool, ALLOW_DAEMON="localhost", ALLOW_NEGOTIATOR="10.0.0.0/8")) as server:
+    with serving(
+        security_of(pool, ALLOW_DAEMON="localhost", ALLOW_ADMINISTRATOR="*host", ALLOW_NEGOTIATOR="10.0.0.0/8")
+    ) as server:
         assert await ping(pool, server.address, "DAEMON") == "unauthenticated@unmapped"
         assert await ping(pool, server.address, "ADMINISTRATOR", **unusable) == "unauthenticated@unmapped"
         assert await ping(pool, server.address, "NEGOTIATOR") is None

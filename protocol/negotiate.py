@@ -6,13 +6,29 @@ from contextlib import asynccontextmanager
 from functools import partial
 from weakref import WeakValueDictionary
 
+from protocol import limits
 from protocol.ad import Ad
 from protocol.address import Address
 from protocol.client import Client
 from protocol.commands import Command
 from protocol.errors import Disconnected, Malformed, ProtocolError, TooLarge
 from protocol.private import without_private
-from protocol.stream import Stream, deadline
+from protocol.stream import Reader, Stream, deadline
+
+
+def _job_list(stream: Stream) -> Callable[[], Awaitable[Reader]]:
+    """`stream.receive`, with a limit on all the messages of one list together."""
+    size = 0
+
+    async def receive() -> Reader:
+        nonlocal size
+        message = await stream.receive()
+        size += message.remaining
+        if size > limits.JOB_LIST_BYTES:
+            raise TooLarge(f"a list of jobs from {stream.peer.address} is larger than {limits.JOB_LIST_BYTES} bytes")
+        return message
+
+    return receive
 
 
 class Conversation:
@@ -52,10 +68,11 @@ class Conversation:
 
     async def _exchange(self, limit: int, question: tuple[int, ...]) -> list[Ad]:
         ads: list[Ad] = []
+        receive = _job_list(self.stream)
         async with deadline(self.stream.timeout, f"requests from {self.stream.peer.address}"):
             await self.stream.send(*question)
             while len(ads) < limit:
-                reply = await self.stream.receive()
+                reply = await receive()
                 code = reply.integer()
                 if code == Command.NO_MORE_JOBS:
                     self.exhausted, self.closed = True, not ads
@@ -147,8 +164,9 @@ class Schedds:
         with await self._client.connect(address, Command.QUERY_JOB_ADS, timeout=self.timeout) as stream:
             async with deadline(self.timeout, f"jobs from {address}"):
                 await stream.send(query.updated({"Requirements": constraint}))
+                receive = _job_list(stream)
                 # The last ad is a summary, marked by an owner that is a number.
-                while (ad := (await stream.receive()).ad()).integer("Owner") != 0:
+                while (ad := (await receive()).ad()).integer("Owner") != 0:
                     jobs.append(ad)
                     if len(jobs) > limit:
                         raise TooLarge(f"{address} sent more than the {limit} jobs asked for")

@@ -15,8 +15,8 @@ _INTEGER = struct.Struct(">q")
 _MANTISSA_SCALE = 2**31 - 1
 _NULL_STRING = b"\xad"
 _SECRET_MARKER = b"ZKM"
-# In a counted ad, a line's NUL and the high bytes of the next length, if that is below 64 KiB.
-_COUNTED_GAP = bytes(7)
+# In a counted ad, a line's NUL and the high half of the next length. A longer gap is slower to search for.
+_COUNTED_GAP = bytes(5)
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,11 +30,11 @@ WireValue = int | float | str | bytes | Ad | NoTrailer | None  # None is the nul
 
 
 def _bytes(text: str) -> bytes:
-    return text.encode(errors="surrogateescape")
+    return text.encode("utf-8", "surrogateescape")
 
 
 def _text(data: bytes) -> str:
-    return data.decode(errors="surrogateescape")
+    return data.decode("utf-8", "surrogateescape")
 
 
 def encode(values: Iterable[WireValue], counted: bool) -> bytes:
@@ -71,11 +71,11 @@ def _gap_before(length: int) -> bytes:
 def _strings(terminated: str, count: int, counted: bool) -> bytes:
     """`count` strings, given as one text with a NUL after each."""
     data = _bytes(terminated)
-    if data.count(0) != count:
+    strings = data.split(b"\0")[:-1]
+    if len(strings) != count:
         raise Malformed("text with a NUL character cannot be sent")
     if not counted:
         return data
-    strings = data.split(b"\0")[:-1]
     parts = [b"\0"] * (2 * count + 1)
     parts[:-1:2] = map(_gap_before, map(len, strings))
     parts[1::2] = strings
@@ -87,7 +87,7 @@ def _attribute(line: bytes) -> tuple[str, str]:
     name = name.strip()
     if not equals or not name:
         raise Malformed("a line of an ad is not of the form Name = value")
-    return sys.intern(name), text.strip(" \t")
+    return name, text.strip(" \t")
 
 
 class _Lines(dict[bytes, tuple[str, str]]):
@@ -101,17 +101,21 @@ class _Lines(dict[bytes, tuple[str, str]]):
         self._size = 0
 
     def __missing__(self, piece: bytes) -> tuple[str, str]:
-        line = piece[2:] if self._counted else piece
-        if self._counted and (0 in line or int.from_bytes(piece[:2]) != len(line) + 1):
+        line = piece[4:] if self._counted else piece
+        if self._counted and (0 in line or int.from_bytes(piece[:4]) != len(line) + 1):
             raise Malformed("a string is not as long as it says")
+        if line.startswith(_NULL_STRING):
+            raise Malformed("a null string stands for a line of an ad")
         self._size += 2 * len(piece) + self._OVERHEAD
         if self._size > self._BUDGET:
             self.clear()
             self._size = 0
-        attribute = self[piece] = _attribute(line)
+        name, text = _attribute(line)
+        attribute = self[piece] = sys.intern(name), text
         return attribute
 
 
+_EMPTY_TRAILER = {counted: encode(["", ""], counted) for counted in (False, True)}
 _LINES = {False: _Lines(counted=False), True: _Lines(counted=True)}
 
 
@@ -174,7 +178,9 @@ class Reader:
         if count > limits.AD_ATTRIBUTES:
             raise TooLarge(f"an ad has more than {limits.AD_ATTRIBUTES} attributes")
         attributes = (self._bulk and self._lines_at_once(count)) or [self._line() for _ in range(count)]
-        if trailer:
+        if trailer and self._data.startswith(_EMPTY_TRAILER[self._counted], self.position):
+            self.position += len(_EMPTY_TRAILER[self._counted])
+        elif trailer:
             self._string()
             self._string()
         names, texts = zip(*attributes, strict=True) if attributes else ((), ())

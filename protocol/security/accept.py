@@ -15,7 +15,7 @@ from protocol.security.context import Security
 from protocol.security.initiate import agreed_lifetime, nonce
 from protocol.security.keys import KeyExchange
 from protocol.security.policy import Terms, Wish, reconcile
-from protocol.security.sessions import Credential, Session
+from protocol.security.sessions import Credential, Session, command_list
 from protocol.stream import Stream
 
 
@@ -114,7 +114,6 @@ class Admission:
         if key:
             stream.framer.encrypt(key)
         await self._identify(credential, parse_version(request.string("RemoteVersion")))
-
         session = Session(
             secrets.token_hex(16),
             key,
@@ -125,9 +124,23 @@ class Admission:
             lease=lease + settings.session_slop,
             host=stream.peer.address.host,
         )
+        await self._conclude(session, command, request, terms)
+
+    async def _conclude(self, session: Session, command: int, request: Ad, terms: Terms) -> None:
         if self._admits(command):
             self._security.accepted.add(session.id, session)
-        await stream.send(self._outcome(session, self._admits(command), tried=bool(terms.methods)))
+        advertised = set(session.commands or [Command.DC_NOP])  # Stock clients take an empty list for an error.
+        if request.integer("Command") == Command.DC_SEC_QUERY:
+            advertised.add(command)  # condor_ping finds its session by the command that it asked about.
+        await self._stream.send(
+            Ad.of(
+                ReturnCode="AUTHORIZED" if self._admits(command) else "DENIED",
+                Sid=session.id,
+                User=session.credential.identity,
+                TriedAuthentication=bool(terms.methods),
+                ValidCommands=command_list(advertised),
+            )
+        )
 
     def _resumable_commands(self, level: Level) -> frozenset[int]:
         covered = (command for command, levels in self._served.items() if levels[0] in level.implied)
@@ -156,14 +169,3 @@ class Admission:
             cipher = Ad.of(CryptoMethods="AES", CryptoMethodsList="AES", ECDHPublicKey=exchange.public)
             decision = decision.updated(cipher)
         return decision
-
-    @staticmethod
-    def _outcome(session: Session, admitted: bool, tried: bool) -> Ad:
-        return Ad.of(
-            ReturnCode="AUTHORIZED" if admitted else "DENIED",
-            Sid=session.id,
-            User=session.credential.identity,
-            TriedAuthentication=tried,
-            # Stock clients take an empty list for an error.
-            ValidCommands=",".join(str(int(command)) for command in sorted(session.commands or [Command.DC_NOP])),
-        )

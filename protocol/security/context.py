@@ -15,7 +15,7 @@ from protocol.peer import OUR_VERSION, parse_version
 from protocol.security.authorization import Host, named_host
 from protocol.security.knobs import Knobs, Lookup, list_secrets, read_secret
 from protocol.security.policy import STOCK_METHODS, method_names
-from protocol.security.sessions import Credential, Session, SessionCache, ready_made
+from protocol.security.sessions import Credential, Session, SessionCache, command_list, ready_made
 from protocol.security.settings import Settings
 from protocol.stream import Stream
 
@@ -66,7 +66,7 @@ class Security:
         """A new key to `commands`, which the collector hands to its administrators. None if that is turned off."""
         if not self.settings.remote_administration:
             return None
-        valid = ",".join(str(int(command)) for command in sorted(commands))
+        valid = command_list(commands)
         version = ".".join(map(str, parse_version(OUR_VERSION)))
         details = f'[Encryption="YES";Integrity="YES";CryptoMethodsList="AES";ShortVersion="{version}";'
         capability = f'admin_{secrets.token_hex(16)}#{details}ValidCommands="{valid}";]{secrets.token_hex(32)}'

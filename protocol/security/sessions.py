@@ -3,7 +3,7 @@
 import math
 import re
 import time
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
@@ -61,6 +61,10 @@ class Session:
 
 def command_set(text: str | None) -> frozenset[int]:
     return frozenset(map(int, re.findall("[0-9]{1,9}", text or "")))
+
+
+def command_list(commands: Iterable[int]) -> str:
+    return ",".join(str(int(command)) for command in sorted(commands))
 
 
 def ready_made(claim_id: str, identity: str, *levels: Level) -> Session:

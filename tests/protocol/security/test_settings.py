@@ -1,0 +1,129 @@
+from ipaddress import ip_address
+
+import pytest
+
+from protocol.ad import Ad
+from protocol.commands import Level
+from protocol.errors import Refused, SettingError
+from protocol.security.authorization import Authorization, Host
+from protocol.security.knobs import Knobs
+from protocol.security.mapfile import MapFile
+from protocol.security.policy import Wish, read_policy, reconcile
+from tests.protocol.peers import STRICT, security
+
+
+def levels(identity="ann@pool", ip="10.1.2.3", **knobs):
+    host = Host(ip_address(ip), ("node.example.org",))
+    granted = Authorization(Knobs(knobs.get), "NEGOTIATOR").levels(identity, host)
+    return {level.name for level in granted} - {"ALLOW", "CLIENT"}
+
+
+@pytest.mark.parametrize(
+    "entry",
+    [
+        "*",
+        "ANN@Pool",
+        "*@pool",
+        "10.1.*",
+        "10.0.0.0/8",
+        "10.1.0.0/255.255.0.0",
+        "*.example.org",
+        "*/10.1.2.3",
+        "ann@pool/10.0.0.0/8",
+        "bob@pool,  ann@*/*",
+        "10.1.2.3:9618",
+        "<10.1.2.3:9618?sock=collector>",
+    ],
+)
+def test_an_entry_covers_a_peer(entry):
+    assert levels(ALLOW_READ=entry) == {"READ"}
+
+
+@pytest.mark.parametrize("entry", ["", "bob@pool", "an?@pool", "10.2.*", "ann@pool/10.2.0.0/16", "*.example", "::/0"])
+def test_an_entry_does_not_cover_a_peer(entry):
+    assert levels(ALLOW_READ=entry) == set()
+
+
+@pytest.mark.parametrize("entry", ["fd00::/8", "[fd00::1]", "fd00:*", "ann@pool/fd00::/64"])
+def test_an_entry_covers_an_ipv6_peer(entry):
+    assert levels(ip="fd00::1", ALLOW_READ=entry) == {"READ"}
+
+
+@pytest.mark.parametrize(
+    ("knobs", "expected"),
+    [
+        ({"ALLOW_ADMINISTRATOR": "*"}, "ADMINISTRATOR WRITE READ"),
+        ({"ALLOW_NEGOTIATOR": "*"}, "NEGOTIATOR READ"),
+        ({"ALLOW_DAEMON": "*"}, "DAEMON WRITE READ ADVERTISE_STARTD ADVERTISE_SCHEDD ADVERTISE_MASTER"),
+        ({"ALLOW_ADMINISTRATOR": "*", "DENY_READ": "ann@*"}, "ADMINISTRATOR WRITE"),
+        ({"ALLOW_WRITE": "*", "DENY_WRITE": "10.*"}, ""),
+        ({"ALLOW_WRITE": "*", "ALLOW_WRITE_NEGOTIATOR": "bob@pool"}, ""),
+    ],
+)
+def test_levels_imply_others_and_denial_wins(knobs, expected):
+    assert levels(**knobs) == set(expected.split())
+
+
+def test_daemon_falls_back_to_write_only_with_legacy_semantics():
+    assert "DAEMON" in levels(ALLOW_WRITE="*", LEGACY_ALLOW_SEMANTICS="TRUE") - levels(ALLOW_WRITE="*")
+
+
+def test_the_two_names_of_the_pool_user_stand_for_each_other():
+    assert levels("condor_pool@pool", ALLOW_READ="condor@pool") == {"READ"}
+    assert levels("condor_pool@pool", ALLOW_READ="condor@pool", USE_POOL_USERNAME_EQUIVALENT="false") == set()
+
+
+@pytest.mark.parametrize(
+    ("knob", "value", "advice"),
+    [
+        ("SEC_READ_ENCRYPTION", "maybe", "REQUIRED, PREFERRED"),
+        ("SEC_DEFAULT_AUTHENTICATION_METHODS", "KERBEROS, munge", "add one of IDTOKENS"),
+        ("SEC_CLIENT_CRYPTO_METHODS", "BLOWFISH,3DES", "add AES"),
+        ("SEC_CLIENT_NEGOTIATION", "NEVER", "set OPTIONAL"),
+        ("SEC_DEFAULT_SESSION_DURATION", "a day", "a number"),
+        ("SEC_USE_FAMILY_SESSION", "perhaps", "true or false"),
+        ("SEC_TOKEN_REVOCATION_EXPR", "jti ==", "does not parse"),
+        ("CERTIFICATE_MAPFILE", "/nonexistent", "No such file"),
+        ("DENY_WRITE", "+staff", "list its members"),
+    ],
+)
+def test_a_bad_setting_is_named_and_the_old_ones_stay(knob, value, advice):
+    state = security()
+    before = state.settings
+
+    with pytest.raises(SettingError, match=f"{knob}.*{advice}"):
+        state.reconfigure((STRICT | {knob: value}).get)
+
+    assert state.settings is before
+
+
+@pytest.mark.parametrize("ours", Wish)
+@pytest.mark.parametrize("theirs", Wish)
+def test_wishes_are_reconciled_as_stock_does(ours, theirs):
+    policy = read_policy(Knobs({"SEC_DEFAULT_AUTHENTICATION": ours.name.lower()}.get), Level.READ)
+    request = Ad.of(Authentication=theirs.name, AuthMethods="FS")
+
+    if {ours, theirs} == {Wish.NEVER, Wish.REQUIRED}:
+        with pytest.raises(Refused):
+            reconcile(policy, ["FS"], request)
+    else:
+        skipped = Wish.NEVER in (ours, theirs) or ours == theirs == Wish.OPTIONAL
+        assert reconcile(policy, ["FS"], request).methods == (() if skipped else ("FS",))
+
+
+def test_a_map_file_is_read_as_people_save_it(tmp_path):
+    (tmp_path / "more").mkdir()
+    (tmp_path / "more/a").write_text("SSL /^.CN=(\\w+)$/i \\1@any\n")
+    lines = ["\ufeff# users", "", '  ssl\t"/CN=Ann \\"A\\""  ann@pool ', "@include more", "* a.c abc"]
+    (tmp_path / "map").write_bytes("\r\n".join(lines).encode())
+
+    users = MapFile(Knobs({}.get), "MAP", tmp_path / "map")
+
+    assert [users.map("SSL", name) for name in ('/CN=Ann "A"', "/cn=bob", "x")] == ["ann@pool", "bob@any", None]
+    assert [users.map("*", name) for name in ("a.c", "abc")] == ["abc", None]
+
+
+@pytest.mark.parametrize("line", ["SSL ann", "SSL /(/ ann"])
+def test_a_bad_line_of_a_map_is_named(line):
+    with pytest.raises(SettingError, match="MAP: line 2"):
+        MapFile(Knobs({}.get), "MAP", f"# users\n{line}")

@@ -1,0 +1,41 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from protocol.ad import Ad
+from protocol.private import public_claim_id, without_private
+
+
+@given(st.text('ab"\\\n '))
+def test_any_string_reads_back(text):
+    assert Ad.of(Value=text).string("value") == text
+
+
+@pytest.mark.parametrize("text", ['"a" + "b"', '"', "a", '"a', "", "1"])
+def test_only_a_string_literal_is_a_string(text):
+    assert Ad({"Value": text}).string("Value") is None
+
+
+def test_of_two_equal_names_the_later_wins_and_both_are_dropped():
+    ad = Ad.from_parts(("Cpus", "Name", "CPUS"), ("1", '"a"', "2"))
+
+    assert (ad.integer("cpus"), len(ad)) == (2, 2)
+    assert ad.without(["cpus"]).names == ("Name",)
+
+
+def test_an_update_leaves_the_original_alone():
+    ad = Ad.of(Cpus=1)
+
+    assert dict(ad.updated({"CPUS": "2", "Gpus": "3"})) == {"Cpus": "2", "Gpus": "3"}
+    assert dict(ad) == {"Cpus": "1"}
+
+
+def test_secrets_are_left_out_in_any_letter_case():
+    ad = Ad.of(Name="a", CLAIMID="s", Capability="s", childClaimIds=["s"], _Condor_PrivKey="s")
+
+    assert list(without_private(ad)) == ["Name"]
+
+
+@pytest.mark.parametrize(("claim_id", "public"), [("<a:1>#5#2#[x;]secret", "<a:1>#5#2#..."), ("secret", "#...")])
+def test_the_public_part_of_a_claim_id_lacks_the_secret(claim_id, public):
+    assert public_claim_id(claim_id) == public
