@@ -1,0 +1,63 @@
+"""Times stock's negotiator and ours on the same synthetic pools, and prints the figures side by side."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from benchmarks.results import Results
+from benchmarks.rows import ROWS
+from benchmarks.stage import staged
+from negotiator.lab.errors import LabError
+from negotiator.lab.pool import PROGRAMS
+from negotiator.lab.releases import Release, find_release
+
+_OLDEST_MAJOR = 25
+
+
+def main() -> None:
+    options = _options()
+    results = Results(options.results)
+    try:
+        release = find_release(options.htcondor)
+        if release.major < _OLDEST_MAJOR:
+            raise LabError(f"HTCondor {release.version} cannot match the benchmark's slot ads; try --htcondor sid")
+        for name in options.rows:
+            for side in ROWS[name].sides:
+                if options.only in (None, side):
+                    _measure(release, name, side, results, options)
+    except LabError as error:
+        sys.exit("\n".join([f"benchmark: {error}", *getattr(error, "__notes__", [])]))
+    print(results.table(options.rows))
+
+
+def _measure(release: Release, name: str, side: str, results: Results, options: argparse.Namespace) -> None:
+    print(f"{name}: {side}", file=sys.stderr)
+    row = ROWS[name]
+    program = release.prefix / "sbin/condor_negotiator" if side == "stock" else options.ours
+    with staged(release, row.workload, row.slots, row.knobs) as stage:
+        results.put(name, side, row.measure(stage, program))
+        if options.keep_logs:
+            stage.pool.keep_logs(options.results / f"{name}.{side}.logs")
+
+
+def _options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+    parser.add_argument("rows", nargs="*", metavar="ROW", help=f"by default all: {', '.join(ROWS)}")
+    parser.add_argument("--only", choices=("stock", "ours", "none"), help="show the rest as it was last measured")
+    parser.add_argument("--htcondor", metavar="RELEASE", help="an installation's folder, or Debian's `sid`")
+    parser.add_argument("--ours", type=_program, default=PROGRAMS / "negotiatord", metavar="PROGRAM")
+    parser.add_argument("--results", type=Path, default=Path("build/benchmarks"), metavar="FOLDER")
+    parser.add_argument("--keep-logs", action="store_true", help="copy each pool's logs into the results folder")
+    options = parser.parse_args()
+    if unknown := [name for name in options.rows if name not in ROWS]:
+        parser.error(f"no row is named {unknown[0]}; the rows are {', '.join(ROWS)}")
+    options.rows = options.rows or list(ROWS)
+    return options
+
+
+def _program(path: str) -> Path:
+    return Path(path).absolute()
+
+
+if __name__ == "__main__":
+    main()
