@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict, deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -14,6 +14,7 @@ from negotiator.planning.plan import Grant, Handover, Rejection
 from negotiator.planning.slots import Slot
 from negotiator.planning.snapshot import JobId, Request
 from negotiator.planning.wording import describe
+from protocol.ad import literal
 
 _BATCH_SECONDS = 1.0
 """The pause between batches to a throttled queue, in which the schedd sees the last batch's transfers begin."""
@@ -62,31 +63,36 @@ class Courier:
     def __init__(self, talks: Talks, offer: Offer, dispatcher: Dispatcher, log: MatchLog) -> None:
         self.submitter = offer.submitter
         self.ready: list[Match] = []
-        self.rejections: list[Rejection] = []
         self._talks, self._dispatcher, self._log = talks, dispatcher, log
-        self._first_request = offer.pages[0][0]
         self._idle = _idle_jobs(offer.offered)
         self._is_fresh = True
         self._batch = self._allowance = offer.batch
         self._batch_began = time.monotonic()
 
-    async def deliver(self) -> None:
-        """Send what is ready, as far as the throttle allows now; then the rejections, once."""
+    async def send_matches(self) -> None:
+        """Send what is ready, as far as the throttle allows now."""
         if time.monotonic() - self._batch_began >= _BATCH_SECONDS:
             self._allowance, self._batch_began = self._batch, time.monotonic()
-        if not (self.rejections or (self.ready and self._allowance)):
+        if not self._allowance:
             return
-        self._log.negotiating(self._first_request)
+        self._log.negotiating(self.submitter.queue)
         if not self._is_fresh:
             await self._ask_again()
-        while True:
-            matches = self._assign_jobs()
-            is_last = not (matches and self.ready and self._allowance and self._talks.has_time(self.submitter.queue))
-            await self._send(matches, self.rejections if is_last else [])
-            if is_last:
-                break
-        self._log.finished()
-        self.rejections, self._is_fresh = [], False
+        while self._talks.has_time(self.submitter.queue) and (matches := self._assign_jobs()):
+            await self._send(matches)
+        self._is_fresh = False
+
+    async def send_rejections(self, rejections: Sequence[Rejection]) -> None:
+        """The schedd stores a reason on the one job that it names, so that must be a job that still waits."""
+        self._log.negotiating(self.submitter.queue)
+        served = {each.request.kind.autocluster for each in rejections if each.count < each.request.count}
+        idle = await self._idle_now(served) if served else {}
+        async with self._talks.open(self.submitter) as talk:
+            for rejection in rejections:
+                autocluster, text = rejection.request.kind.autocluster, describe(rejection.reason)
+                job = idle[autocluster].heads[0] if autocluster in idle else rejection.request.job
+                await talk.reject(text, autocluster, *job, rejection_ad(rejection, job, text))
+                self._log.rejected(rejection, job, text)
 
     def _assign_jobs(self) -> list[Match]:
         """Single-job matches go first: for any other the schedd may pick a job, which could be one of theirs."""
@@ -98,8 +104,8 @@ class Courier:
         return assigned
 
     def _assign(self, match: Match) -> bool:
-        idle = self._idle[match.autocluster]
-        if not (self._allowance and idle.count and (idle.heads or not match.is_single)):
+        idle = self._idle.get(match.autocluster)
+        if not (self._allowance and idle and idle.count and (idle.heads or not match.is_single)):
             return False
         match.names_job_first = bool(idle.heads)
         match.job = idle.named = idle.heads.popleft() if idle.heads else idle.named
@@ -107,43 +113,38 @@ class Courier:
         self._allowance -= 1
         return True
 
-    async def _send(self, matches: Sequence[Match], rejections: Sequence[Rejection]) -> None:
+    async def _send(self, matches: Sequence[Match]) -> None:
         claims = await self._dispatcher.claim_strings(matches)
-        texts = [describe(rejection.reason) for rejection in rejections]
-        acknowledged = False
+        extra, acknowledged = self._talks.settings.match_expressions, False
         try:
-            if claims or rejections:
-                async with self._talks.open(self.submitter) as talk:
-                    for match, claim in claims.items():
-                        assert match.job
-                        extra = self._talks.settings.match_expressions
-                        await talk.match(claim, match_ad(match.grant, match.slot, match.job, extra))
-                    for rejection, text in zip(rejections, texts, strict=True):
-                        request = rejection.request
-                        await talk.reject(text, request.kind.autocluster, *request.job, rejection_ad(rejection, text))
-            if claims:
-                # Nothing acknowledges a match, but the schedd answers a later question only once it has read them all.
-                await self._ask_again()
+            async with self._talks.open(self.submitter) as talk:
+                for match, claim in claims.items():
+                    assert match.job
+                    await talk.match(claim, match_ad(match.grant, match.slot, match.job, extra))
+            # Nothing acknowledges a match, but the schedd answers a later question only once it has read them all.
+            await self._ask_again()
             acknowledged = True
         finally:
             for match in claims:
                 self._dispatcher.sent(match, acknowledged)
-        for rejection, text in zip(rejections, texts, strict=True):
-            self._log.rejected(rejection, text)
 
     async def _ask_again(self) -> None:
         """Learn which jobs are idle now, and withdraw the matches for which there is none."""
         wanted = {match.autocluster for match in self.ready}
-        queue, only = self.submitter.queue, f"member(AutoClusterId, {{{','.join(map(str, sorted(wanted)))}}})"
-        async with self._talks.open(self.submitter, only if wanted else None) as talk:
-            ads = await (whole_list(talk, self._talks.settings.list_size) if wanted else talk.requests(1))
-        self._idle = _idle_jobs(Request.read(queue, position, ad) for position, ad in enumerate(ads))
+        self._idle = await self._idle_now(wanted)
         # The throttle may hide a later autocluster behind an earlier one, so only an empty answer is final.
-        if not any(self._idle[autocluster].count for autocluster in wanted):
+        if wanted.isdisjoint(self._idle):
             gone = [match for match in self.ready if match.autocluster in wanted]
             self.ready = [match for match in self.ready if match.autocluster not in wanted]
             for match in gone:
                 self._dispatcher.withdraw(match)
+
+    async def _idle_now(self, autoclusters: Collection[int]) -> dict[int, _Idle]:
+        """With no autocluster named, only the queue's first request is asked for."""
+        only = f"member(AutoClusterId, {literal(sorted(autoclusters))})" if autoclusters else None
+        async with self._talks.open(self.submitter, only) as talk:
+            ads = await (whole_list(talk, self._talks.settings.list_size) if only else talk.requests(1))
+        return _idle_jobs(Request.read(self.submitter.queue, position, ad) for position, ad in enumerate(ads))
 
 
 def _idle_jobs(requests: Iterable[Request]) -> dict[int, _Idle]:
@@ -151,4 +152,4 @@ def _idle_jobs(requests: Iterable[Request]) -> dict[int, _Idle]:
     for request in requests:
         idle[request.kind.autocluster].heads.append(request.job)
         idle[request.kind.autocluster].count += request.count
-    return idle
+    return dict(idle)

@@ -58,16 +58,16 @@ class Delivery:
                 line.append(Match(grant, grant.slot))
         for line in list(self._waiting.values()):
             self._offer_next(line[0].slot)
-        for rejection in rejections:
-            self._couriers[rejection.request.queue].rejections.append(rejection)
         await self._round()
         while self._awaited or any(courier.ready for courier in self._couriers.values()):
             if time.monotonic() > deadline:
                 left = sum(map(len, self._waiting.values())) + sum(len(each.ready) for each in self._couriers.values())
                 structlog.get_logger().info(f"  {left} matches are left to the next cycle (NEGOTIATOR_FOLLOW_UP_TIME)")
-                return
+                break
             await self._await_renewals()
             await self._round()
+        await self._reject(rejections)
+        self._log.finished()
 
     async def claim_strings(self, matches: Sequence[Match]) -> dict[Match, str]:
         claims = {}
@@ -98,22 +98,25 @@ class Delivery:
 
     async def _round(self) -> None:
         async def visit(submitter: Submitter) -> None:
-            courier = self._couriers[submitter.queue]
+            await self._couriers[submitter.queue].send_matches()
+
+        busy = [queue for queue, courier in self._couriers.items() if courier.ready]
+        in_time = {queue for queue in busy if self._talks.has_time(queue)}
+        await self._talks.with_each((self._couriers[queue].submitter for queue in busy if queue in in_time), visit)
+        for queue in busy:
+            while self._couriers[queue].ready and (queue in self._talks.report.failed or queue not in in_time):
+                self.withdraw(self._couriers[queue].ready.pop())
+
+    async def _reject(self, rejections: Sequence[Rejection]) -> None:
+        by_queue = defaultdict(list)
+        for rejection in rejections:
+            by_queue[rejection.request.queue].append(rejection)
+
+        async def visit(submitter: Submitter) -> None:
             if self._talks.has_time(submitter.queue):
-                await courier.deliver()
-            else:
-                self._give_up(courier)
+                await self._couriers[submitter.queue].send_rejections(by_queue[submitter.queue])
 
-        busy = [courier for courier in self._couriers.values() if courier.ready or courier.rejections]
-        await self._talks.with_each((courier.submitter for courier in busy), visit)
-        for courier in busy:
-            if courier.submitter.queue in self._talks.report.failed:
-                self._give_up(courier)
-
-    def _give_up(self, courier: Courier) -> None:
-        courier.rejections = []
-        while courier.ready:
-            self.withdraw(courier.ready.pop())
+        await self._talks.with_each((self._couriers[queue].submitter for queue in by_queue), visit)
 
     def _offer_next(self, slot: Slot) -> None:
         """Hand the slot's next match to its courier, or wait for an id to send it with."""

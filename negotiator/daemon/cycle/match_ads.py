@@ -30,12 +30,12 @@ def match_ad(grant: Grant, slot: Slot, job: JobId, match_expressions: Mapping[st
     return slot.ad.without(["MatchedConcurrencyLimits"]).updated(added)
 
 
-def rejection_ad(rejection: Rejection, text: str) -> Ad | None:
+def rejection_ad(rejection: Rejection, job: JobId, text: str) -> Ad | None:
     """None for a schedd that cannot read one."""
     request = rejection.request
     if (request.ad.integer("WantMatchDiagnostics") or 0) < 3:
         return None
-    ad = Ad.of(AutoClusterId=request.kind.autocluster, JobId=str(request.job), Reason=text)
+    ad = Ad.of(AutoClusterId=request.kind.autocluster, JobId=str(job), Reason=text)
     if isinstance(rejection.reason, LimitReached | LimitHeld):
         return ad.updated({"ConcurrencyLimits": literal(rejection.reason.limit)})
     return ad

@@ -9,7 +9,7 @@ from negotiator.planning.check import Fault
 from negotiator.planning.outcomes import Refusal
 from negotiator.planning.plan import Grant, Handover, Plan, Rejection
 from negotiator.planning.slots import Claim
-from negotiator.planning.snapshot import JobId, Request
+from negotiator.planning.snapshot import JobId, Queue, Request
 from negotiator.shares.amounts import shown
 from negotiator.shares.entitlements import Party
 
@@ -20,9 +20,13 @@ class MatchLog:
     def __init__(self, standings: Mapping[str, Standing]) -> None:
         self._log, self._standings = structlog.get_logger().bind(), standings
         self._served: dict[Request, int] = {}
+        self._queue: Queue | None = None
 
-    def negotiating(self, request: Request) -> None:
-        self._log.info(f"  Negotiating with {request.submitter} at {request.queue.address}")
+    def negotiating(self, queue: Queue) -> None:
+        if queue != self._queue:
+            self.finished()
+            self._queue = queue
+            self._log.info(f"  Negotiating with {queue.submitter} at {queue.address}")
 
     def matched(self, grant: Grant, job: JobId, leftover_jobs: int) -> None:
         request, (name, address) = grant.request, grant.slot.key
@@ -39,14 +43,16 @@ class MatchLog:
             note = f" (and {leftover_jobs} more from its leftovers)" if leftover_jobs else ""
         self._log.info(f"      Successfully matched with {name}{offline}{note}")
 
-    def rejected(self, rejection: Rejection, text: str) -> None:
+    def rejected(self, rejection: Rejection, job: JobId, text: str) -> None:
         request = rejection.request
         self._request(request, 1)
-        line = f"      Rejected {request.job} {request.submitter} {request.queue.address}: {text}"
+        line = f"      Rejected {job} {request.submitter} {request.queue.address}: {text}"
         self._log.info(line, category="match")
 
     def finished(self) -> None:
-        self._log.info("    Got NO_MORE_JOBS;  schedd has no more requests")
+        if self._queue:
+            self._queue = None
+            self._log.info("    Got NO_MORE_JOBS;  schedd has no more requests")
 
     def _request(self, request: Request, jobs: int) -> None:
         before = self._served.get(request, 0)
