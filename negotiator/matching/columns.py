@@ -1,30 +1,31 @@
 """Slot attributes as columns, over all slots or over those whose expression for some attribute has one shape."""
 
 from abc import ABC, abstractmethod
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from negotiator.matching.references import READS_NOTHING, Summary, summarize
 from negotiator.matching.scalars import Special, literal_value
-from negotiator.matching.shapes import shape_of, template_of
-from negotiator.matching.vectors import NONE, Cells, Mask, Rows, Vector, factorize, simplified
+from negotiator.matching.shapes import shape_of, split_terms, template_of
+from negotiator.matching.syntax import parse
+from negotiator.matching.vectors import ALL, NONE, Cells, Mask, Rows, Vector, both, either, factorize, simplified
 from protocol.ad import Ad
 
 
 class Column:
-    """One attribute's text on each row. Literals are decoded; formulas are left to `Frame.groups`."""
+    """One attribute's text on each row. Literals are decoded; formulas are left to `Frame.grouping`."""
 
     def __init__(self, texts: NDArray[Any], cells: Cells, is_missing: NDArray[Any], is_formula: NDArray[Any]) -> None:
         self.texts, self.cells = texts, cells
         self._is_missing, self._is_formula = is_missing, is_formula
         self.missing: Mask = simplified(is_missing)
-        self.has_formulas = simplified(is_formula) is not NONE
+        self.formulas: Mask = simplified(is_formula)
 
     @classmethod
     def of(cls, texts: Sequence[str | None]) -> Self:
@@ -76,16 +77,85 @@ class Column:
 
     @cached_property
     def summaries(self) -> set[Summary]:
-        return {summarize(shape) for shape in self.shapes} - {READS_NOTHING} if self.has_formulas else set()
+        return {summarize(shape) for shape in self.shapes} - {READS_NOTHING} if self.formulas is not NONE else set()
 
 
-class Group(NamedTuple):
-    """Rows on which one template gives an attribute's value."""
+class Group:
+    """Rows whose texts for one attribute, or for one term of it, have one shape."""
 
-    rows: Rows
-    frame: "Frame"  # just those rows, with the template's parameters as extra columns
-    template: str
-    example: str  # the text on one of the rows
+    def __init__(self, parent: "Frame", name: str, rows: Rows, texts: Sequence[str]) -> None:
+        codes, distinct = factorize(texts)
+        self.rows, self.example = rows, min(distinct)
+        self.template, parameters = template_of(distinct, name)
+        self.parsed = parse(self.template)
+        self.frame = parent
+        if parameters or len(rows) < parent.size:
+            columns = {parameter: Column.of(values).take(codes) for parameter, values in parameters.items()}
+            self.frame = _Subframe(parent, rows, columns)
+        self._parent_size = parent.size
+        self._last_spread: tuple[Mask, Mask] = ALL, ALL
+
+    def spread(self, mask: Mask) -> Mask:
+        """A mask of the group's rows as one of the parent's, set on all other rows."""
+        if mask is ALL or len(self.rows) == self._parent_size:
+            return mask
+        if mask is not self._last_spread[0]:
+            spread = np.ones(self._parent_size, bool)
+            spread[self.rows] = mask
+            self._last_spread = mask, spread
+        return self._last_spread[1]
+
+
+class ByShape:
+    """A column's formulas, with each row in one group."""
+
+    def __init__(self, frame: "Frame", name: str, column: Column) -> None:
+        self.column = column
+        self.groups = [Group(frame, name, rows, column.texts[rows].tolist()) for rows in column.shapes.values()]
+
+    def assemble(self, vectors: Sequence[Vector]) -> Vector:
+        """The column's values, given each group's."""
+        if len(self.groups[0].rows) == len(self.column.texts):
+            return vectors[0]
+        cells = self.column.cells.copy()
+        for group, vector in zip(self.groups, vectors, strict=True):
+            cells.put(group.rows, vector)
+        return cells.vector()
+
+
+class ByTerm:
+    """A column's formulas, where only their truth matters, with each row in one group for each of its conjuncts.
+
+    A pool may word START in hundreds of ways, but from few terms.
+    """
+
+    def __init__(self, frame: "Frame", name: str, column: Column) -> None:
+        self.column = column
+        members: defaultdict[tuple[str, int], dict[int, str]] = defaultdict(dict)
+        for shape, rows in column.shapes.items():
+            texts = column.texts[rows].tolist()
+            distinct = list(dict.fromkeys(texts))
+            seen: Counter[str] = Counter()
+            for term, variants in split_terms(shape, distinct) if len(column.shapes) > 1 else [(shape, distinct)]:
+                seen[term] += 1
+                variant_of = dict(zip(distinct, variants, strict=True))
+                members[term, seen[term]].update(zip(rows.tolist(), map(variant_of.get, texts, texts), strict=True))
+        self.groups = [
+            Group(frame, name, np.array(sorted(texts)), [texts[row] for row in sorted(texts)])
+            for texts in members.values()
+        ]
+        self._otherwise = simplified(either(column.literals.truth, column.formulas))
+
+    def assemble(self, vectors: Sequence[Vector]) -> Vector:
+        """A vector with the column's truth, given each group's."""
+        if len(vectors) == 1 and len(self.groups[0].rows) == len(self.column.texts):
+            return vectors[0]
+        possible, settled = self._otherwise, ALL
+        for group, vector in zip(self.groups, vectors, strict=True):
+            if vector.deferred is not NONE:
+                settled = both(settled, group.spread(~vector.deferred))
+            possible = both(possible, group.spread(either(vector.truth, vector.deferred)))
+        return Vector.of_truth(possible, both(possible, ~settled))
 
 
 class Frame(ABC):
@@ -94,8 +164,8 @@ class Frame(ABC):
     def __init__(self, table_rows: Rows) -> None:
         self.table_rows = table_rows
         self.size = len(table_rows)
-        self.sites: defaultdict[tuple[int, bool], dict[str, Any]] = defaultdict(dict)  # the evaluator's notes
-        self._groups: dict[str, tuple[Column, list[Group]]] = {}
+        self.sites: dict[Hashable, Any] = {}  # the evaluator's notes, which live as long as the frame
+        self._groupings: dict[tuple[str, bool], ByShape | ByTerm] = {}
 
     @abstractmethod
     def column(self, name: str) -> Column: ...
@@ -104,34 +174,11 @@ class Frame(ABC):
     def names(self) -> set[str]:
         """Of the attributes that some row may have, in lower case."""
 
-    def groups(self, name: str, column: Column) -> list[Group]:
-        known = self._groups.get(name)
-        if known is None or known[0] is not column:
-            known = self._groups[name] = column, [self._group(name, column, rows) for rows in column.shapes.values()]
-        return known[1]
-
-    def assemble(self, column: Column, groups: list[Group], vectors: list[Vector], *, truth_only: bool) -> Vector:
-        """The column's literals, with each group's vector on its rows."""
-        if len(groups[0].rows) == self.size:
-            return vectors[0]
-        if truth_only and all(vector.deferred is NONE for vector in vectors):
-            true = np.full(self.size, column.literals.truth)
-            for group, vector in zip(groups, vectors, strict=True):
-                if vector.truth is not NONE:
-                    true[group.rows] = vector.truth
-            return Vector.of_truth(true)
-        cells = column.cells.copy()
-        for group, vector in zip(groups, vectors, strict=True):
-            cells.put(group.rows, vector)
-        return cells.vector()
-
-    def _group(self, name: str, column: Column, rows: Rows) -> Group:
-        codes, texts = factorize(column.texts[rows].tolist())
-        template, parameters = template_of(texts, name)
-        if len(rows) == self.size and not parameters:
-            return Group(rows, self, template, template)
-        columns = {parameter: Column.of(values).take(codes) for parameter, values in parameters.items()}
-        return Group(rows, _Subframe(self, rows, columns), template, min(texts))
+    def grouping(self, name: str, column: Column, *, by_term: bool) -> ByShape | ByTerm:
+        known = self._groupings.get((name, by_term))
+        if known is None or known.column is not column:
+            known = self._groupings[name, by_term] = (ByTerm if by_term else ByShape)(self, name, column)
+        return known
 
 
 class WholeFrame(Frame):

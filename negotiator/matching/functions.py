@@ -1,33 +1,54 @@
 """Whatever is not a plain operator goes to the library, once for each distinct input."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import cast
 
 import numpy as np
 
 from negotiator.matching import library
+from negotiator.matching.columns import FrameRow
 from negotiator.matching.evaluate import EvaluationCache
+from negotiator.matching.problems import ProblemLog
+from negotiator.matching.reach import Side
 from negotiator.matching.scalars import Compound, Scalar, Special
+from negotiator.matching.sites import Site
 from negotiator.matching.syntax import Form, Node
-from negotiator.matching.vectors import Cells, Rows, Vector, distinct_rows
+from negotiator.matching.vectors import ALL, Cells, Mask, Rows, Vector, distinct_rows
+from protocol.ad import Ad
 
 
-def apply(node: Node, operands: Sequence[Vector], size: int, cache: EvaluationCache) -> Vector:
-    """`node`'s function or operator on the values of its operands.
+class Library:
+    def __init__(self, now: int, cache: EvaluationCache, problems: ProblemLog) -> None:
+        self._now, self._cache, self._problems = now, cache, problems
 
-    Rows where an operand is compound come out as compound: the caller must ask the library about those.
-    """
-    codes, inputs = _distinct_inputs(operands, size)
-    results = [_without_library(values) or cache.constant(_source(node, values)) for values in inputs]
-    return Vector.constant(results[0]) if codes is None else Cells.of(results).take(codes).vector()
+    def on_values(self, node: Node, operands: Sequence[Vector], size: int) -> Vector:
+        """`node`'s function or operator on the values of its operands; deferred where one is not a plain value."""
+        codes, inputs = _distinct_inputs(operands, size)
+        sources = [_source(node, values) for values in inputs]
+        if node.label == "random":
+            per_row = sources * size if codes is None else [sources[code] for code in codes.tolist()]
+            return Cells.of([library.run(source) if source else Special.FAILED for source in per_row]).vector()
+        results = [self._cache.constant(source) if source else Special.FAILED for source in sources]
+        return Vector.constant(results[0]) if codes is None else Cells.of(results).take(codes).vector()
 
+    def on_rows(self, site: Site, job: Ad, slot_names: Iterable[str], where: Mask) -> Vector:
+        """The site's expression on whole rows, once for each distinct set of texts under `slot_names`."""
+        frame = site.frame
+        rows = np.arange(frame.size) if where is ALL else np.flatnonzero(where)
+        columns = (column for column in map(frame.column, slot_names) if column.missing is not ALL)
+        examples, codes = distinct_rows((column.codes[rows] for column in columns), len(rows))
+        values = [self._on_row(site, job, FrameRow(frame, row)) for row in rows[examples].tolist()]
+        if len(values) == 1:
+            return Vector.constant(values[0])
+        cells = Cells(frame.size)
+        cells.put(rows, Cells.of(values).take(codes).vector())
+        return cells.vector()
 
-def draw(node: Node, operands: Sequence[Vector], size: int) -> Vector:
-    """As `apply`, for random(): a fresh value for every row."""
-    codes, inputs = _distinct_inputs(operands, size)
-    calls = [_without_library(values) or _source(node, values) for values in inputs]
-    per_row = calls * size if codes is None else [calls[code] for code in codes.tolist()]
-    return Cells.of([library.run(call) if isinstance(call, str) else call for call in per_row]).vector()
+    def _on_row(self, site: Site, job: Ad, slot: FrameRow) -> Scalar:
+        outcome = self._cache.outcome(site.node.text, (slot, job) if site.side is Side.SLOT else (job, slot), self._now)
+        self._problems.add_faults(outcome.faults, site.side, int(slot.frame.table_rows[slot.row]), job)
+        # What a circle gives depends on where it is entered.
+        return Special.FAILED if outcome.circular else outcome.value
 
 
 def _distinct_inputs(operands: Sequence[Vector], size: int) -> tuple[Rows | None, list[tuple[Scalar, ...]]]:
@@ -46,13 +67,9 @@ def _distinct_inputs(operands: Sequence[Vector], size: int) -> tuple[Rows | None
     return codes, list(zip(*arguments, strict=True))
 
 
-def _without_library(values: Sequence[Scalar]) -> Special | Compound | None:
-    if Special.FAILED in values:
-        return Special.FAILED
-    return next((value for value in values if isinstance(value, Compound)), None)
-
-
-def _source(node: Node, values: Sequence[Scalar]) -> str:
+def _source(node: Node, values: Sequence[Scalar]) -> str | None:
+    if Special.FAILED in values or Compound in map(type, values):
+        return None
     arguments = map(library.source_of, cast("Sequence[str]", values))
     if node.form is Form.CALL:
         return f"{node.label}({','.join(arguments)})"

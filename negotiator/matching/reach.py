@@ -1,11 +1,11 @@
 """What an expression may read, for one job, on any row of a frame."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
 
 from negotiator.matching.columns import Frame
 from negotiator.matching.references import READS_NOTHING, SEARCH_ORDER, Scope, Summary, summarize
+from protocol.ad import Ad
 
 
 class Side(IntEnum):
@@ -20,13 +20,13 @@ class Reach:
     random: bool = False
     opaque: bool = False
 
-    def holds_for(self, job: Mapping[str, str]) -> bool:
+    def holds_for(self, job: Ad) -> bool:
         """Whether the same walk with `job` would find the same."""
         return all(_summary(job, name) is summary for name, summary in self.job_summaries.items())
 
 
-def reach(expression: str, my: Side, frame: Frame, job: Mapping[str, str]) -> Reach:
-    """`job` maps lower-case names to texts. Names that an ad lacks count as read: it may gain them."""
+def reach(expression: str, my: Side, frame: Frame, job: Ad) -> Reach:
+    """Names that an ad lacks count as read: it may gain them."""
     found = Reach()
     pending = [(int(my), summarize(expression), False)]
     seen = set(pending)
@@ -50,5 +50,6 @@ def reach(expression: str, my: Side, frame: Frame, job: Mapping[str, str]) -> Re
     return found
 
 
-def _summary(job: Mapping[str, str], name: str) -> Summary | None:
-    return summarize(job[name]) if name in job else None
+def _summary(job: Ad, name: str) -> Summary | None:
+    text = job.text(name)
+    return None if text is None else summarize(text)

@@ -3,9 +3,10 @@
 import re
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import islice
 
 from negotiator.matching.scalars import INTEGER, REAL, STRING
-from negotiator.matching.syntax import MAX_LENGTH
+from negotiator.matching.syntax import MAX_LENGTH, ParseError, conjuncts, parse
 
 _LITERAL = re.compile(rf"({STRING}|(?<![\w.])(?:{REAL}|{INTEGER})(?![\w.]))", re.ASCII)
 # Where an attribute could not stand in for a literal, or where the pattern above could misread the text.
@@ -34,3 +35,19 @@ def template_of(texts: Sequence[str], prefix: str) -> tuple[str, dict[str, tuple
             pieces.append(f" '{name}' ")
             parameters[name] = variants
     return "".join(pieces), parameters
+
+
+def split_terms(shape: str, texts: Sequence[str]) -> list[tuple[str, Sequence[str]]]:
+    """For each conjunct of these texts of one shape, its own shape and its wording in each text."""
+    parsed = parse(shape)
+    if isinstance(parsed, ParseError) or any(len(text) > MAX_LENGTH for text in texts):
+        return [(shape, texts)]
+    terms = [term.text for term in conjuncts(parsed.root)]
+    if _FRAGILE.search(shape):
+        return [(shape_of(term), [term]) for term in terms]
+    literals = [iter(_LITERAL.findall(text)) for text in texts]
+    forms = [_LITERAL.sub("%s", term.replace("%", "%%")) for term in terms]
+    return [
+        (term, [form % tuple(islice(each, count)) for each in literals])
+        for term, form, count in zip(terms, forms, (len(_LITERAL.findall(term)) for term in terms), strict=True)
+    ]

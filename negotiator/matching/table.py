@@ -11,13 +11,14 @@ from negotiator.matching.cache import BoundedCache
 from negotiator.matching.columns import WholeFrame
 from negotiator.matching.engine import Engine
 from negotiator.matching.evaluate import EvaluationCache
-from negotiator.matching.memo import Memo
+from negotiator.matching.functions import Library
 from negotiator.matching.problems import Problem, ProblemLog
 from negotiator.matching.reach import Reach, Side, reach
 from negotiator.matching.references import job_references
 from negotiator.matching.scalars import Value, is_true, match_literal, to_number, to_python
+from negotiator.matching.sites import Memo
 from negotiator.matching.syntax import ParseError, conjuncts, parse
-from negotiator.matching.vectors import NONE, Kind, Mask, Rows, Vector, both
+from negotiator.matching.vectors import NONE, Mask, Rows, Vector, both, either
 from protocol.ad import Ad
 
 __all__ = ["Clause", "EvaluationCache", "Problem", "Rows", "Side", "SlotTable"]
@@ -51,7 +52,7 @@ class SlotTable:
         self._problems = ProblemLog()
         capacity = _MEMO_BYTES + _MEMO_BYTES_PER_ROW * len(ads)
         self._memo = Memo(capacity)
-        self._engine = Engine(now, self._cache, self._memo, self._problems)
+        self._engine = Engine(now, Library(now, self._cache, self._problems), self._memo, self._problems)
         self._results: BoundedCache[tuple[Rows | None, NDArray[Any]]] = BoundedCache(capacity // 2)
         self._reads: dict[tuple[str, Side], tuple[Reach, frozenset[str]]] = {}
 
@@ -77,7 +78,7 @@ class SlotTable:
         if len(rows):
             texts = [texts] if isinstance(texts, str) else texts
             self._frame.assign(name, rows, texts)
-            self._memo.note_assignment(name.lower())
+            self._memo.forget_readers(name.lower())
             if not all(map(match_literal, texts)):
                 self._reads.clear()
 
@@ -106,7 +107,7 @@ class SlotTable:
         codes, scalars = vector.coding(len(self))
         distinct = list(map(to_python, scalars))
         result = [distinct[code] for code in (codes if rows is None else codes[rows]).tolist()]
-        for at, row in self._positions(vector.where(Kind.COMPOUND, Kind.DEFERRED), rows):
+        for at, row in self._positions(either(vector.compound, vector.deferred), rows):
             result[at] = self.value(expression, job, row, my=my)
         return result
 
@@ -130,14 +131,13 @@ class SlotTable:
 
     def reads(self, expression: str, job: Ad | None, *, my: Side = Side.SLOT) -> frozenset[str]:
         """The lower-case names, in either ad, that evaluating `expression` may look up on any row."""
-        self._engine.select(_NO_JOB if job is None else job)
-        job_texts = self._engine.job_texts
+        job = _NO_JOB if job is None else job
         known = self._reads.get((expression, my))
-        if known is None or known[0].opaque or not known[0].holds_for(job_texts):
-            found = reach(expression, my, self._frame, job_texts)
+        if known is None or known[0].opaque or not known[0].holds_for(job):
+            found = reach(expression, my, self._frame, job)
             names = frozenset(found.slot_names).union(found.job_summaries)
             if found.opaque:
-                names = names.union(self._frame.names(), job_texts)
+                names = names.union(self._frame.names(), job.positions)
             known = self._reads[expression, my] = found, names
         return known[1]
 
@@ -156,9 +156,9 @@ class SlotTable:
             left &= self.truths(term, job, my=Side.JOB)
             clauses.append(Clause(Side.JOB, term, int(np.count_nonzero(left))))
         column = self._frame.column("requirements")
-        for group in self._frame.groups("requirements", column):
+        for group in self._frame.grouping("requirements", column, by_term=False).groups:
             for at, (wording, term) in enumerate(zip(terms(group.example), terms(group.template), strict=False)):
-                vector = self._engine.run(term, Side.SLOT, group.frame, truth_only=True)
+                vector = self._engine.run(term, job, Side.SLOT, group.frame, truth_only=True)
                 holds = np.full(len(group.rows), vector.truth)
                 for position in np.flatnonzero(both(left[group.rows], vector.deferred)).tolist():
                     row = group.rows[position]
@@ -171,10 +171,9 @@ class SlotTable:
         return clauses
 
     def _run(self, expression: str, job: Ad | None, my: Side, *, truth_only: bool) -> Vector:
-        self._engine.select(_NO_JOB if job is None else job)
         if not self._ads:
             return Vector.of_truth(NONE)
-        return self._engine.run(expression, my, self._frame, truth_only=truth_only)
+        return self._engine.run(expression, _NO_JOB if job is None else job, my, self._frame, truth_only=truth_only)
 
     def _converted(
         self, convert: Callable[[Value], float], expression: str, job: Ad | None, rows: Rows | None, my: Side

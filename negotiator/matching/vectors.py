@@ -35,12 +35,14 @@ class Kind(IntEnum):
     DEFERRED = 7  # the library must evaluate the whole expression, from the top, for this row
 
 
-NUMERIC = (Kind.BOOLEAN, Kind.INTEGER, Kind.REAL)
-_DTYPES: dict[Kind, Any] = {Kind.BOOLEAN: np.bool_, Kind.INTEGER: np.int64, Kind.REAL: np.float64, Kind.STRING: object}
-_KIND_OF_TYPE = {bool: Kind.BOOLEAN, int: Kind.INTEGER, float: Kind.REAL, str: Kind.STRING, Compound: Kind.COMPOUND}
-_KIND_OF_SPECIAL = {Special.UNDEFINED: Kind.UNDEFINED, Special.ERROR: Kind.ERROR, Special.FAILED: Kind.DEFERRED}
+# Reaching a member through its enum is slow, and these are used on every operation.
+UNDEFINED, ERROR, BOOLEAN, INTEGER, REAL, STRING, COMPOUND, DEFERRED = Kind
+NUMERIC = (BOOLEAN, INTEGER, REAL)
+_DTYPES: dict[Kind, Any] = {BOOLEAN: np.bool_, INTEGER: np.int64, REAL: np.float64, STRING: object}
+_KIND_OF_TYPE = {bool: BOOLEAN, int: INTEGER, float: REAL, str: STRING, Compound: COMPOUND}
+_KIND_OF_SPECIAL = {Special.UNDEFINED: UNDEFINED, Special.ERROR: ERROR, Special.FAILED: DEFERRED}
 _PLACEHOLDERS: dict[Kind, Scalar] = {kind: special for special, kind in _KIND_OF_SPECIAL.items()}
-_PLACEHOLDERS[Kind.COMPOUND] = Compound()
+_PLACEHOLDERS[COMPOUND] = Compound()
 
 
 def both(a: Mask, b: Mask) -> Mask:
@@ -57,10 +59,12 @@ def either(a: Mask, b: Mask) -> Mask:
 
 def simplified(mask: Mask) -> Mask:
     """ALL or NONE in place of an array that says the same."""
-    if mask is ALL or mask is NONE:
+    if mask is ALL or mask is NONE or not mask.size:
         return mask
-    count = np.count_nonzero(mask)
-    return NONE if count == 0 else ALL if count == mask.size else mask
+    # argmin and argmax stop at the first exception, and most masks have an early one.
+    if mask[0]:
+        return ALL if mask[mask.argmin()] else mask
+    return mask if mask[mask.argmax()] else NONE
 
 
 def factorize(items: Sequence[_Item]) -> tuple[Rows, list[_Item]]:
@@ -96,19 +100,28 @@ class Part(NamedTuple):
 class Vector:
     """Parts of different kinds that together cover every row once."""
 
-    __slots__ = ("_coding", "_string_indexes", "_truth", "deferred", "parts")
+    __slots__ = ("_coding", "_string_indexes", "compound", "deferred", "nbytes", "parts", "truth")
 
     def __init__(self, *parts: Part) -> None:
         self.parts = parts
-        self.deferred = self.where(Kind.DEFERRED)
-        self._truth: Mask = None
+        self.truth = self.compound = self.deferred = NONE  # truth: where it is true, or a number other than zero
+        self.nbytes = 0
+        for kind, where, data in parts:
+            self.nbytes += where.nbytes if data is None else where.nbytes + data.nbytes
+            if kind in NUMERIC:
+                self.truth = either(self.truth, both(where, data if kind is BOOLEAN else data != 0))
+            elif kind is COMPOUND:
+                self.compound = where
+            elif kind is DEFERRED:
+                self.deferred = where
+        self.truth = simplified(self.truth)
         self._coding: tuple[Rows, list[Scalar]] | None = None
         self._string_indexes: dict[bool, tuple[Rows, dict[str, int]]] = {}
 
     @classmethod
     def constant(cls, scalar: Scalar) -> Self:
         kind = _kind_of(scalar)
-        if kind is Kind.STRING:
+        if kind is STRING:
             return cls(Part(kind, ALL, np.array(scalar, object)))
         return cls(Part(kind, ALL, _DTYPES[kind](scalar) if kind in _DTYPES else None))
 
@@ -126,30 +139,15 @@ class Vector:
             by_kind[kind] = Part(kind, where, data)
         return cls(*by_kind.values())
 
-    @classmethod
-    def of_truth(cls, true: Mask, deferred: Mask = NONE) -> Self:
+    @staticmethod
+    def of_truth(true: Mask, deferred: Mask = NONE) -> "Vector":
         if deferred is NONE:
-            return cls(Part(Kind.BOOLEAN, ALL, true))
-        return cls.merged([Part(Kind.BOOLEAN, ~deferred, true), Part(Kind.DEFERRED, deferred)])
-
-    @property
-    def truth(self) -> Mask:
-        """Where the value is true, or a number other than zero."""
-        if self._truth is None:
-            true = NONE
-            for kind, where, data in self.parts:
-                if kind in NUMERIC:
-                    true = either(true, both(where, data if kind is Kind.BOOLEAN else data != 0))
-            self._truth = simplified(true)
-        return self._truth
+            return _TRUE if true is ALL else _FALSE if true is NONE else Vector(Part(BOOLEAN, ALL, true))
+        return Vector.merged([Part(BOOLEAN, ~deferred, true), Part(DEFERRED, deferred)])
 
     @property
     def is_constant(self) -> bool:
         return len(self.parts) == 1 and (self.parts[0].data is None or self.parts[0].data.ndim == 0)
-
-    @property
-    def nbytes(self) -> int:
-        return sum(where.nbytes + (0 if data is None else data.nbytes) for _, where, data in self.parts)
 
     def where(self, *kinds: Kind) -> Mask:
         mask = NONE
@@ -201,16 +199,19 @@ class Vector:
         return NONE if code is None else codes == code
 
 
+_TRUE, _FALSE = Vector.constant(True), Vector.constant(False)
+
+
 def _coding(part: Part, rows: Mask) -> tuple[Any, list[Scalar]]:
     if part.data is None:
         return 0, [_PLACEHOLDERS[part.kind]]
     if part.data.ndim == 0:
         return 0, [part.data.item()]
     data = part.data[rows]
-    if part.kind is Kind.STRING:
+    if part.kind is STRING:
         return factorize(data.tolist())
     # By bit pattern, so that -0.0 stays apart from 0.0.
-    distinct, codes = np.unique(data.view(np.int64) if part.kind is Kind.REAL else data, return_inverse=True)
+    distinct, codes = np.unique(data.view(np.int64) if part.kind is REAL else data, return_inverse=True)
     return codes, distinct.view(data.dtype).tolist()
 
 
@@ -219,7 +220,7 @@ class Cells:
 
     def __init__(self, size: int) -> None:
         self._kinds = np.zeros(size, np.int8)
-        self._data: dict[Kind, Data] = {Kind.UNDEFINED: None}
+        self._data: dict[Kind, Data] = {UNDEFINED: None}
 
     @classmethod
     def of(cls, scalars: Sequence[Scalar]) -> Self:
@@ -228,7 +229,7 @@ class Cells:
         cells._kinds[:] = kinds
         for kind in set(kinds):
             if (data := cells._array(kind)) is not None:
-                data[cells._kinds == kind.value] = [s for s, k in zip(scalars, kinds, strict=True) if k is kind]
+                data[cells._kinds == int(kind)] = [s for s, k in zip(scalars, kinds, strict=True) if k is kind]
         return cells
 
     def take(self, rows: Rows) -> Self:
@@ -246,12 +247,12 @@ class Cells:
     def put(self, rows: Rows, vector: Vector) -> None:
         """Writes `vector`, which has one value for each of `rows`."""
         for kind, where, data in vector.parts:
-            self._kinds[rows if where is ALL else rows[where]] = kind.value
+            self._kinds[rows if where is ALL else rows[where]] = int(kind)
             if (array := self._array(kind)) is not None:
                 array[rows] = data
 
     def vector(self) -> Vector:
-        return Vector.merged(Part(kind, self._kinds == kind.value, data) for kind, data in sorted(self._data.items()))
+        return Vector.merged(Part(kind, self._kinds == int(kind), data) for kind, data in sorted(self._data.items()))
 
     def _array(self, kind: Kind) -> Data:
         if kind not in self._data:

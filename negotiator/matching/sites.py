@@ -1,0 +1,100 @@
+"""A sub-expression in its place, and the vectors remembered for it."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from functools import lru_cache
+from operator import itemgetter
+from weakref import WeakSet
+
+from negotiator.matching import library
+from negotiator.matching.cache import BoundedCache
+from negotiator.matching.columns import Frame
+from negotiator.matching.reach import Side
+from negotiator.matching.references import SEARCH_ORDER, reference_in
+from negotiator.matching.scalars import literal_value
+from negotiator.matching.syntax import Form, Node, conjuncts, library_source
+from negotiator.matching.vectors import Vector
+
+_ENTRY_BYTES = 600
+
+
+class Site:
+    """One sub-expression, of one side, on one frame, with every attribute that it has been seen to read.
+
+    Its result is remembered under its version and the job's texts for those attributes. Assigning a slot attribute
+    that it reads gives it a new version, and so does finding that it reads one more job attribute.
+    """
+
+    def __init__(self, node: Node, frame: Frame, side: Side, truth_only: bool) -> None:
+        self.node, self.frame, self.side = node, frame, side
+        self.truth_only = truth_only  # any vector with the right truth will do
+        self.reference = reference = reference_in(node)
+        self.name = reference.name if reference else ""
+        self.search_order = SEARCH_ORDER[side][reference.scope] if reference else ()
+        self.reads = {(searched, self.name) for searched in self.search_order[:1]}
+        self.starts_in_job = (Side.JOB, self.name) in self.reads
+        self.job_texts: Callable[[Mapping[str, str | None]], Hashable] = _no_texts
+        self.version = object()
+        self.literal = _literal(node.text) if node.form is Form.LITERAL else None
+        self.is_conjunction = truth_only and node.form is Form.OPERATOR and node.label == "&&"
+        self.operands: list[Site] | None = None
+
+
+class Memo:
+    def __init__(self, capacity_bytes: int) -> None:
+        self._vectors: BoundedCache[Vector] = BoundedCache(capacity_bytes)
+        self.get = self._vectors.get
+        self._readers: defaultdict[str, WeakSet[Site]] = defaultdict(WeakSet)  # by slot attribute
+
+    def put(self, key: Hashable, vector: Vector) -> None:
+        self._vectors.put(key, vector, _ENTRY_BYTES + vector.nbytes)
+
+    def site(self, node: Node, frame: Frame, side: Side, truth_only: bool = False) -> Site:
+        """Equal sub-expressions share one site, whichever expression they are part of."""
+        key = node.text, side, truth_only
+        site: Site | None = frame.sites.get(key)
+        if site is None:
+            if node.form is Form.GROUP:
+                site = self.site(node.children[0], frame, side, truth_only)
+            else:
+                site = Site(node, frame, side, truth_only)
+                self._watch(site, site.reads)
+            frame.sites[key] = site
+        return site
+
+    def operands(self, site: Site) -> list[Site]:
+        if site.operands is None:
+            nodes = conjuncts(site.node) if site.is_conjunction else site.node.children
+            site.operands = [self.site(node, site.frame, site.side, site.is_conjunction) for node in nodes]
+        return site.operands
+
+    def note(self, site: Site, reads: set[tuple[int, str]]) -> None:
+        if fresh := reads - site.reads:
+            site.reads |= fresh
+            self._watch(site, fresh)
+
+    def forget_readers(self, slot_name: str) -> None:
+        for site in self._readers[slot_name]:
+            site.version = object()
+
+    def _watch(self, site: Site, fresh: Iterable[tuple[int, str]]) -> None:
+        for side, name in fresh:
+            if side == Side.SLOT:
+                self._readers[name].add(site)
+            else:
+                site.job_texts = itemgetter(*(name for side, name in site.reads if side == Side.JOB))
+                site.version = object()
+
+
+@lru_cache(maxsize=1024)
+def plain_literal(text: str | None) -> Vector | None:
+    value = None if text is None else literal_value(text)
+    return None if value is None else Vector.constant(value)
+
+
+def _literal(text: str) -> Vector:
+    return plain_literal(text) or Vector.constant(library.run(library_source(text, 0)))
+
+
+def _no_texts(job: Mapping[str, str | None]) -> None:
+    return None
