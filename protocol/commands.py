@@ -113,6 +113,11 @@ class Command(IntEnum):
     DC_SET_READY = 60043
     DC_QUERY_INSTANCE = 60045
 
+    # Our own, above every range that HTCondor uses.
+    EXPLAIN = 91001
+    GET_CYCLE_STATUS = 91002
+    GET_RECORDING = 91003
+
 
 # Orders without a payload. No encrypted packet follows them, so resuming a session for one proves nothing.
 BARE_ORDERS = frozenset(

@@ -14,10 +14,12 @@ from negotiator.accounting.journal import Journal
 from negotiator.config.config import ConfigError
 from negotiator.config.loader import ConfigSource
 from negotiator.config.review import warnings_about
-from negotiator.daemon import commands, master
+from negotiator.daemon import commands, insight_commands, master
 from negotiator.daemon.account import as_root, daemon_name
 from negotiator.daemon.cycle.runner import CycleRunner
 from negotiator.daemon.flags import Flags
+from negotiator.daemon.insight import Insight
+from negotiator.daemon.insight_web import follow_http_address
 from negotiator.daemon.listening import Listening
 from negotiator.daemon.logs import Logs
 from negotiator.daemon.publisher import Publisher
@@ -54,6 +56,7 @@ class Daemon:
         self._collectors = Collectors(self._client, settings.daemon.collectors, settings.daemon.timeout)
         self._publisher = Publisher(self.state, self._server, self._collectors, self.stop)
         self._listening = Listening(self._server, self.state, self._publisher.update_soon)
+        self._insight = Insight(self.state)
         self._reconfig_wanted = asyncio.Event()
         self._stopping = asyncio.Event()
         self._status = 0
@@ -63,6 +66,7 @@ class Daemon:
         """Serve until told to stop, and return the exit status."""
         self._apply(self.state.settings)
         commands.register(self._server, self.state, self._publisher, self._timer, self.on_signal)
+        insight_commands.register(self._server, self._insight)
         self._listening.open(self._flags, self._inheritance)
         for number in SIGNALS:
             asyncio.get_running_loop().add_signal_handler(number, self.on_signal, number)
@@ -97,6 +101,7 @@ class Daemon:
 
     def _duties(self) -> list[Coroutine[None, None, None]]:
         duties = [self._listening.follow_address(), self._publisher.run(), self._follow_config(), self._negotiate()]
+        duties.append(follow_http_address(self.state, self._insight))
         if self._inheritance:
             duties.append(master.keep_alive(self._client, self._inheritance, self.state))
             duties.append(master.watch(self._inheritance, self.stop))
@@ -123,6 +128,7 @@ class Daemon:
             gc.collect()
 
     async def _one_cycle(self) -> None:
+        settings = self.state.settings
         try:
             self._runner.negotiator_ad = self._publisher.negotiator_ad()
             self.state.record(await self._runner.run())
@@ -131,7 +137,7 @@ class Daemon:
             log.error(f"Aborting negotiation cycle: {error}")
         except Exception:
             log.exception("Aborting negotiation cycle after an internal error")
-        self.state.accountant.save()
+        self._insight.cycle_ended(settings)
 
     async def _follow_config(self) -> None:
         while await self._reconfig_wanted.wait():

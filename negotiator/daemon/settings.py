@@ -11,6 +11,7 @@ from negotiator.config.policy import policy_from
 from negotiator.config.user_maps import UserMaps
 from negotiator.daemon.cycle import settings as cycle_settings
 from negotiator.planning.policy import Policy
+from negotiator.web.address import HttpAddress, http_address_from
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,10 +22,12 @@ class Settings:
     policy: Policy
     rules: AccountingRules
     user_maps: UserMaps
+    http_address: HttpAddress | None
 
     @classmethod
     def read(cls, config: Config) -> "Settings":
         policy = policy_from(config)
         cycle_settings.settings_from(config)
         rules = rules_from(config, policy.groups)
-        return cls(config, daemon_settings_from(config), log_settings_from(config), policy, rules, UserMaps(config))
+        daemon, logs = daemon_settings_from(config), log_settings_from(config)
+        return cls(config, daemon, logs, policy, rules, UserMaps(config), http_address_from(config))

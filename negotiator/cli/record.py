@@ -1,0 +1,77 @@
+"""`negotiator record`: the inputs of a cycle, as a file."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from negotiator.cli.reach import USUAL_TIMEOUT, NegotiatorOption, PoolOption, Reach, TimeoutOption
+from negotiator.cli.survey import survey
+from negotiator.cli.terminal import JsonOption, out, print_json, progress
+from negotiator.insight.recording import writer
+from negotiator.insight.recording.format import MOST_BYTES, VERSION
+from negotiator.insight.recording.knobs import policy_knobs
+from negotiator.insight.recording.reader import RecordingError
+from negotiator.lab.debian import Progress
+from protocol.commands import Command
+
+
+def record(
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", dir_okay=False, help="Where to save it.")],
+    from_pool: Annotated[
+        bool,
+        typer.Option(
+            "--from-pool", help="Build it from read-only queries, for a pool that runs HTCondor's own negotiator."
+        ),
+    ] = False,
+    pool: PoolOption = None,
+    negotiator: NegotiatorOption = None,
+    timeout: TimeoutOption = USUAL_TIMEOUT,
+    as_json: JsonOption = False,
+) -> None:
+    """Save the last cycle's slots, requests, priorities and policy, without secrets, for `negotiator replay`.
+
+    Exits with 2, and leaves FILE as it was, if the recording could not be made whole.
+    """
+    if output.exists() and not output.is_file():
+        raise typer.BadParameter(f"{output} is not a regular file")
+    with progress() as tell:
+        reach = Reach(pool, timeout)
+        pieces = _from_pool(reach, negotiator, tell) if from_pool else _from_negotiator(reach, negotiator)
+        size = asyncio.run(_save(pieces, output, tell))
+    if as_json:
+        print_json({"file": str(output), "bytes": size, "version": VERSION})
+    else:
+        out.print(f"Wrote {output}, {size:,} bytes.", soft_wrap=True)
+
+
+async def _from_negotiator(reach: Reach, name: str | None) -> AsyncIterator[bytes]:
+    async for piece in reach.pieces(await reach.our_negotiator(name), Command.GET_RECORDING):
+        yield piece
+
+
+async def _from_pool(reach: Reach, name: str | None, tell: Progress) -> AsyncIterator[bytes]:
+    snapshot, config = await survey(reach, await reach.negotiator(name), tell)
+    for part in writer.write(snapshot, policy_knobs(config), live=None):
+        yield part.encode()
+
+
+async def _save(pieces: AsyncIterator[bytes], output: Path, tell: Progress) -> int:
+    unfinished = output.with_name(f".{output.name}.{os.getpid()}")
+    try:
+        with unfinished.open("xb") as file:
+            async for piece in pieces:
+                file.write(piece)
+                if (size := file.tell()) > MOST_BYTES:
+                    raise RecordingError(f"the recording would be larger than {MOST_BYTES:,} bytes")
+                if size >> 20 != (size - len(piece)) >> 20:
+                    tell(f"Writing the recording: {size >> 20} MiB")
+        return unfinished.replace(output).stat().st_size
+    except OSError as error:
+        raise RecordingError(f"cannot write {output}: {error.strerror}") from None
+    finally:
+        if unfinished.exists():
+            unfinished.unlink()

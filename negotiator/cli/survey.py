@@ -1,0 +1,110 @@
+"""A snapshot of a pool that runs any negotiator, from queries that need READ and change nothing."""
+
+import re
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+from negotiator.accounting.ledger import Ledger
+from negotiator.cli.reach import Daemon, Reach, query_for
+from negotiator.config.accounting import rules_from
+from negotiator.config.config import Config
+from negotiator.config.knobs import DEFAULTS
+from negotiator.config.policy import policy_from
+from negotiator.daemon.cycle.settings import settings_from
+from negotiator.daemon.cycle.significant import significant_attributes
+from negotiator.daemon.cycle.submitters import Submitter, read_submitters
+from negotiator.insight.jobs import ACCOUNT_ATTRIBUTES, IS_MATCHED_SINGLY, account_of
+from negotiator.insight.recording.format import MOST_ADS
+from negotiator.lab.debian import Progress
+from negotiator.planning.books import Books
+from negotiator.planning.policy import Policy
+from negotiator.planning.slots import read_slot
+from negotiator.planning.snapshot import Queue, Request, Snapshot
+from protocol.ad import Ad
+from protocol.address import Address
+from protocol.collector import Collectors
+from protocol.commands import Command
+from protocol.errors import ProtocolError
+
+_NAMED_KNOB = re.compile(r"GROUP_.*|.*_LIMIT|CONCURRENCY_LIMIT_DEFAULT_.*|CLASSAD_USER_MAP.*", re.IGNORECASE)
+_IDS = ("ClusterId", "ProcId")
+_ALWAYS_SIGNIFICANT = ("Requirements", "Rank", "ConcurrencyLimits", "WantPslotPreemption")
+
+
+async def survey(reach: Reach, negotiator: Daemon, tell: Progress) -> tuple[Snapshot, Config]:
+    tell("Reading the negotiator's knobs and priorities")
+    config = await _configuration(reach, negotiator)
+    policy, settings = policy_from(config), settings_from(config)
+    ledger = await _ledger(reach, negotiator, config, policy)
+    tell("Reading the slots")
+    ads = await reach.ads(Command.QUERY_STARTD_ADS, "Machine", settings.slot_constraint)
+    slots = list({slot.key: slot for slot in (read_slot(ad, policy.weighing) for ad in ads) if slot.key.name}.values())
+    tell("Reading the idle jobs")
+    ads = await reach.ads(Command.QUERY_SUBMITTOR_ADS, "Submitter", settings.submitter_constraint)
+    submitters = [each for each in read_submitters(ads, settings) if each.idle_jobs]
+    attributes = [*significant_attributes(slots, policy, settings).split(","), *_ALWAYS_SIGNIFICANT]
+    jobs = await _idle_jobs(reach, submitters, settings.job_constraint, attributes)
+    requests = [request for queue, each in jobs.items() for request in _runs(queue, each)]
+    return Books(ledger).snapshot(slots, requests, unavailable=(), now=int(time.time())), config
+
+
+async def _configuration(reach: Reach, negotiator: Daemon) -> Config:
+    """The knobs in force in the running negotiator, which this host's files need not share."""
+
+    async def ask(question: str) -> list[str]:
+        with await reach.client.connect(negotiator.address, Command.DC_CONFIG_VAL, timeout=reach.timeout) as stream:
+            await stream.send(question)
+            reply = await stream.receive()
+        strings = [reply.string()]
+        while reply.remaining:
+            strings.append(reply.string())
+        return strings
+
+    names = {re.sub(r"(?i)^NEGOTIATOR\.", "", name) for name in await ask("?names:.")}
+    wanted = sorted(name for name in names if name.upper() in DEFAULTS or _NAMED_KNOB.fullmatch(name))
+    return Config({name: (await ask(name))[0] for name in wanted})
+
+
+async def _ledger(reach: Reach, negotiator: Daemon, config: Config, policy: Policy) -> Ledger:
+    ledger = Ledger(rules_from(config, policy.groups))
+    accountant = Collectors(reach.client, [Address.parse(negotiator.address)], reach.timeout)
+    for ad in await accountant.query(Command.QUERY_ACCOUNTING_ADS, query_for("Accounting")):
+        if (name := ad.string("Name")) and (factor := ad.number("PriorityFactor")):
+            bounds = {bound: value for bound in ("Floor", "Ceiling") if (value := ad.integer(bound)) is not None}
+            ledger.assign(name, PriorityFactor=factor, Priority=(ad.number("Priority") or 0) / factor, **bounds)
+    return ledger
+
+
+async def _idle_jobs(
+    reach: Reach, submitters: Sequence[Submitter], constraint: str | None, attributes: Sequence[str]
+) -> dict[Queue, list[Ad]]:
+    """A schedd adds the attributes that those asked for refer to."""
+    queues = {(each.queue.address, each.owner.rpartition("@")[0]): each.queue for each in submitters}
+    addresses = sorted({address for address, _ in queues})
+    wanted = f"{IS_MATCHED_SINGLY} && ({constraint or 'true'})"
+    answers = await reach.jobs(addresses, wanted, [*_IDS, *ACCOUNT_ATTRIBUTES, *attributes], MOST_ADS)
+    jobs: dict[Queue, list[Ad]] = defaultdict(list)
+    for address, answer in zip(addresses, answers, strict=True):
+        if isinstance(answer, ProtocolError):
+            raise answer
+        for job in answer:
+            if queue := queues.get((address, account_of(job))):
+                jobs[queue].append(job)
+    return jobs
+
+
+def _runs(queue: Queue, jobs: Sequence[Ad]) -> Iterator[Request]:
+    """As a schedd would offer them: in its order, with like neighbours counted as one request."""
+    singles = sorted((Request.read(queue, 0, job) for job in jobs), key=lambda each: each.job)
+    singles.sort(key=lambda each: each.priority, reverse=True)
+    kinds: dict[frozenset[tuple[str, str]], int] = {}
+
+    def kind_of(single: Request) -> int:
+        return kinds.setdefault(frozenset(single.ad.without(_IDS).items()), len(kinds))
+
+    for position, (kind, run) in enumerate(groupby(singles, kind_of)):
+        first, *others = run
+        numbered = first.ad.updated(Ad.of(AutoClusterId=kind, _condor_RESOURCE_COUNT=1 + len(others)))
+        yield Request.read(queue, position, numbered)

@@ -1,0 +1,90 @@
+"""`negotiator why`: the cause that binds a job, a submitter or a group."""
+
+import asyncio
+from dataclasses import asdict
+from typing import Annotated
+
+import typer
+
+from negotiator.cli.answers import print_tables
+from negotiator.cli.reach import USUAL_TIMEOUT, Daemon, NegotiatorOption, PoolOption, Reach, TimeoutOption
+from negotiator.cli.terminal import JsonOption, err, out, print_json
+from negotiator.daemon.insight_wire import encode_question
+from negotiator.insight.answers import Explanation
+from negotiator.insight.jobs import JOB_ATTRIBUTES, Job, parse_job_id
+from negotiator.insight.questions import AboutGroup, AboutSubmitter, Question, Unknown
+from negotiator.insight.tables import explanation_lines, explanation_tables, printable
+from negotiator.planning.snapshot import JobId
+from protocol.commands import Command
+from protocol.errors import ProtocolError
+
+
+def why(
+    job: Annotated[str | None, typer.Argument(metavar="JOB_ID", help="Such as 12.3; 12 means 12.0.")] = None,
+    submitter: Annotated[
+        str | None, typer.Option("--submitter", "-submitter", metavar="NAME", help="With or without the domain.")
+    ] = None,
+    group: Annotated[str | None, typer.Option("--group", "-group", metavar="NAME", help="An accounting group.")] = None,
+    schedd: Annotated[
+        str | None,
+        typer.Option(
+            "--name", "-name", metavar="SCHEDD", help="The job's schedd. By default this host's, then any that has it."
+        ),
+    ] = None,
+    pool: PoolOption = None,
+    negotiator: NegotiatorOption = None,
+    timeout: TimeoutOption = USUAL_TIMEOUT,
+    as_json: JsonOption = False,
+) -> None:
+    """Say why a job is idle or why it got its slot, or what holds back a submitter or a group.
+
+    Exits with 0 on an answer, 1 if there is no such job, submitter or group, and 2 if the pool could not be asked.
+    """
+    question = _question(job, submitter, group, schedd)
+    with err.status("Asking the negotiator"):
+        explanation = asyncio.run(_explain(Reach(pool, timeout), negotiator, question, may_be_local=not pool))
+    if as_json:
+        return print_json(asdict(explanation))
+    out.print(printable(f"{explanation.subject}: {explanation.cause.text}"), style="bold", soft_wrap=True)
+    for line in explanation_lines(explanation):
+        out.print(line, soft_wrap=True)
+    return print_tables(explanation_tables(explanation))
+
+
+def _question(job: str | None, submitter: str | None, group: str | None, schedd: str | None) -> Question:
+    if [job, submitter, group].count(None) != 2:
+        raise typer.BadParameter("give one of JOB_ID, --submitter and --group")
+    if job is None:
+        if schedd:
+            raise typer.BadParameter("--name goes with a JOB_ID only")
+        return AboutSubmitter(submitter) if submitter else AboutGroup(group or "")
+    if not (job_id := parse_job_id(job)):
+        raise typer.BadParameter(f"{job!r} is not a job id, such as 12.3")
+    return Job(job_id, schedd)
+
+
+async def _explain(reach: Reach, name: str | None, question: Question, may_be_local: bool) -> Explanation:
+    negotiator = await reach.our_negotiator(name)
+    if isinstance(question, Job):
+        schedds = await reach.schedds(question.schedd)
+        local = [each for each in schedds if may_be_local and reach.is_local(each)]
+        others = [each for each in schedds if each not in local]
+        # A job that has left its queue may still be among the latest matches.
+        gone = Job(question.id, schedds[0].name if len(schedds) == 1 else None)
+        question = await _find(reach, question.id, local) or await _find(reach, question.id, others) or gone
+    return await reach.ask(negotiator, Explanation, Command.EXPLAIN, *encode_question(question))
+
+
+async def _find(reach: Reach, job: JobId, schedds: list[Daemon]) -> Job | None:
+    constraint = f"ClusterId == {job.cluster} && ProcId == {job.proc}"
+    answers = await reach.jobs([each.address for each in schedds], constraint, JOB_ATTRIBUTES, limit=1)
+    found = [
+        Job(job, schedd.name, ads[0])
+        for schedd, ads in zip(schedds, answers, strict=True)
+        if isinstance(ads, list) and ads
+    ]
+    if len(found) > 1:
+        raise Unknown(f"{', '.join(str(each.schedd) for each in found[:20])} each have a job {job}; choose with --name")
+    if not found and (failure := next((each for each in answers if isinstance(each, ProtocolError)), None)):
+        raise failure
+    return found[0] if found else None

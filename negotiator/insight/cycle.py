@@ -1,0 +1,60 @@
+"""A finished cycle, as far as explanations need it."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from negotiator.insight.answers import CycleSummary
+from negotiator.planning.plan import Grant, Plan
+from negotiator.planning.policy import Policy
+from negotiator.planning.snapshot import Queue, Snapshot
+
+Pass = tuple[Snapshot, Plan]
+
+
+@dataclass(frozen=True, eq=False)
+class FinishedCycle:
+    started: float
+    seconds: float
+    policy: Policy
+    passes: Sequence[Pass]
+    """The first plans the whole cycle. Any others plan again for the slots whose matches could not be sent."""
+    delivered: Sequence[Grant]
+    idle_jobs: Mapping[Queue, int]
+    failed: Collection[Queue] = ()
+    out_of_time: Collection[Queue] = ()
+
+    @property
+    def snapshot(self) -> Snapshot:
+        return self.passes[-1][0]
+
+    @property
+    def plan(self) -> Plan:
+        """The last plan, whose reasons are the ones that stand."""
+        return self.passes[-1][1]
+
+    @cached_property
+    def waiting(self) -> dict[Queue, int]:
+        """Jobs that were offered and got no slot. A request's count may be a high guess, so the queue bounds it."""
+        offered, rejected = Counter[Queue](), Counter[Queue]()
+        for request in self.snapshot.requests:
+            offered[request.queue] += request.ad.integer("_condor_RESOURCE_COUNT") or 1
+        for rejection in self.plan.rejections:
+            rejected[rejection.request.queue] += rejection.count
+        granted = Counter(grant.request.queue for grant in self.plan.grants)
+        return {
+            queue: max(1, min(count, max(offered[queue], self.idle_jobs.get(queue, 0)) - granted[queue]))
+            for queue, count in rejected.items()
+        }
+
+    @cached_property
+    def summary(self) -> CycleSummary:
+        return CycleSummary(
+            started=self.started,
+            seconds=self.seconds,
+            slots=len(self.snapshot.slots),
+            matches=len(self.delivered),
+            waiting_jobs=sum(self.waiting.values()),
+            failed_schedds=sorted({queue.schedd for queue in self.failed}),
+        )

@@ -1,0 +1,55 @@
+"""Who holds the thing that a job is waiting for, once a plan has been carried out."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Mapping
+
+from negotiator.insight.answers import Holder
+from negotiator.planning.limits import units
+from negotiator.planning.plan import Plan
+from negotiator.planning.slots import Claim, SlotKey
+from negotiator.planning.snapshot import Snapshot
+from negotiator.shares.amounts import Amount
+from negotiator.shares.groups import GroupTree
+
+MOST_HOLDERS = 20
+
+
+def of_limits(snapshot: Snapshot, plan: Plan) -> dict[str, list[Holder]]:
+    held: dict[str, dict[str, Amount]] = defaultdict(lambda: defaultdict(int))
+    for claim, count in Counter(claim for _, claim in _claims(snapshot, plan) if claim.limits).items():
+        for limit, amount in units(claim.limits).items():
+            held[limit][claim.submitter] += amount * count
+    return {limit: _largest(amounts) for limit, amounts in held.items()}
+
+
+def of_quota(plan: Plan, groups: GroupTree, group: str) -> list[Holder]:
+    return _largest(
+        {
+            party.name: share.held + share.granted
+            for party, share in plan.shares.items()
+            if party.kind == "submitter" and groups.find(group) in groups.lineage(groups.group_of(party.name))
+        }
+    )
+
+
+def of_slots(snapshot: Snapshot, plan: Plan, slots: Collection[SlotKey]) -> list[Holder]:
+    """A partitionable slot stands for its dynamic ones too."""
+    wanted = {slot.key for slot in snapshot.slots if slot.key in slots or slot.parent in slots}
+    held: dict[str, Amount] = defaultdict(int)
+    for key, claim in _claims(snapshot, plan):
+        if key in wanted:
+            held[claim.submitter] += claim.weight
+    return _largest(held)
+
+
+def _claims(snapshot: Snapshot, plan: Plan) -> Iterator[tuple[SlotKey, Claim]]:
+    evicted = {victim.key for grant in plan.grants for victim in grant.victims}
+    evicted.update(key for match in snapshot.in_flight for key in match.victims)
+    yield from ((slot.key, slot.occupant) for slot in snapshot.slots if slot.occupant and slot.key not in evicted)
+    yield from ((match.slot, match.claim) for match in snapshot.in_flight)
+    yield from ((grant.slot.key, grant.claim) for grant in plan.grants)
+
+
+def _largest(held: Mapping[str, Amount]) -> list[Holder]:
+    in_order = sorted(held.items(), key=lambda item: (-item[1], item[0]))
+    return [Holder(name, float(amount)) for name, amount in in_order[:MOST_HOLDERS] if amount]

@@ -1,0 +1,136 @@
+"""A second look at the slots of one plan, for one job: which clauses rule them out, and how the rest ranked."""
+
+import math
+from collections.abc import Iterator, Sequence
+from functools import cached_property, lru_cache
+from itertools import islice
+
+import numpy as np
+
+from negotiator.insight.answers import ClauseCount, RankedSlot
+from negotiator.matching.table import Side, SlotTable, terms
+from negotiator.planning.attributes import PolicyAttributes
+from negotiator.planning.market import Market, Mask
+from negotiator.planning.partitions import Partitions
+from negotiator.planning.plan import Grant, Plan, Ranks
+from negotiator.planning.policy import Policy
+from negotiator.planning.ranking import Ranker, best_first
+from negotiator.planning.slots import SlotKey
+from negotiator.planning.snapshot import Request, Snapshot
+from negotiator.planning.usage import Usage
+from protocol.ad import Ad
+
+MOST_CLAUSES = 60
+_MOST_RIVALS = 5
+_MOST_NAMES_OPENED = 20
+_RANK_NAMES = ("NEGOTIATOR_PRE_JOB_RANK", "the job's Rank", "NEGOTIATOR_POST_JOB_RANK")
+
+_terms = lru_cache(maxsize=4096)(terms)
+
+
+class Inspection:
+    """Its tables have caches of their own, so it can work while the planner does."""
+
+    def __init__(self, snapshot: Snapshot, policy: Policy, plan: Plan) -> None:
+        self._now, self._policy, self._plan = snapshot.now, policy, plan
+        self._attributes = PolicyAttributes(snapshot, policy, plan.quotas, Usage(snapshot, policy, plan.quotas))
+        self._market = Market(snapshot, policy, self._attributes, SlotTable)
+
+    def clauses(self, request: Request) -> list[ClauseCount]:
+        """Of very many clauses, only the first that rule out a slot."""
+        job = self._job(request)
+        found = [
+            ClauseCount("job" if clause.side is Side.JOB else "slot", clause.text, clause.remaining)
+            for clause in self._spelt_out.explain(_spell_out(job))
+        ]
+        usable = int(np.count_nonzero(self._matching(request, job)))
+        if usable < found[-1].remaining:
+            found.append(ClauseCount("slot", "(shares an IP family with the schedd; no other schedd holds it)", usable))
+        if len(found) > MOST_CLAUSES:
+            before = [len(self._market.slots), *(clause.remaining for clause in found)]
+            found = [clause for clause, earlier in zip(found, before, strict=False) if clause.remaining < earlier]
+        return found[:MOST_CLAUSES]
+
+    def suitable_slots(self, request: Request) -> set[SlotKey]:
+        """Those that match, or would if they were empty."""
+        job = self._job(request)
+        rows = np.flatnonzero(self._matching(request, job) | self._partitions.match_if_drained(job))
+        return {self._market.slots[row].key for row in rows.tolist()}
+
+    def rivals(self, grant: Grant) -> tuple[list[RankedSlot], str]:
+        """The best few slots beside the one granted, down to the best that was still to be had; and what beat it."""
+        winner = ranked_slot(grant.slot.key.name, grant.ranks, "won")
+        above: list[RankedSlot] = []
+        for name, ranks, obstacle in self._others(grant):
+            if ranks > grant.ranks[:3] or (obstacle and ranks == grant.ranks[:3] and name < winner.slot):
+                if len(above) < _MOST_RIVALS:
+                    above.append(ranked_slot(name, ranks, obstacle or "no room for the job, or a cap forbade it"))
+            elif not obstacle:
+                return [*above, winner, ranked_slot(name, ranks, "runner-up")], _decision(grant.ranks, ranks, name)
+        return [*above, winner], "no other slot that matched was free"
+
+    def _others(self, grant: Grant) -> Iterator[tuple[str, tuple[float, ...], str | None]]:
+        """The other matching slots, best first, each with its ranks and what kept it from the job, if anything."""
+        market = self._market
+        rows = np.flatnonzero(self._matching(grant.request, grant.job))
+        ranks = Ranker(market, self._policy.ranking).of_rows(grant.job, rows)
+        earlier = islice(self._plan.grants, self._plan.grants.index(grant))
+        taken = {each.slot.key: each.claim.submitter for each in earlier}
+        refused = market.back_offs.get(grant.request.kind, {})
+        for at in best_first(*ranks).tolist():
+            slot = market.slots[rows[at]]
+            if slot.key == grant.slot.key:
+                continue
+            obstacle = None
+            if slot.key in taken:
+                obstacle = f"went to {taken[slot.key]} earlier in the cycle"
+            elif slot.key in refused:
+                obstacle = "refused such a job lately"
+            elif market.occupied[rows[at]]:
+                obstacle = f"in use by {slot.occupant.submitter}" if slot.occupant else "in use"
+            elif not market.available[rows[at]]:
+                obstacle = "was promised already, or had no claim id"
+            yield slot.key.name, tuple(ranks[:, at].tolist()), obstacle
+
+    def _job(self, request: Request) -> Ad:
+        return request.ad.updated(self._attributes.of_submitter(request.submitter, regrouped=False))
+
+    def _matching(self, request: Request, job: Ad) -> Mask:
+        return self._market.table.matches(job) & self._market.reachable(request.queue)
+
+    @cached_property
+    def _partitions(self) -> Partitions:
+        return Partitions(self._market, self._policy.weighing, SlotTable, self._now)
+
+    @cached_property
+    def _spelt_out(self) -> SlotTable:
+        table = self._market.table
+        return SlotTable([_spell_out(table.ad(row)) for row in range(len(table))], self._now)
+
+
+def ranked_slot(name: str, ranks: Sequence[float], outcome: str) -> RankedSlot:
+    pre_job, job, post_job = (rank if math.isfinite(rank) else None for rank in ranks[:3])
+    return RankedSlot(name, pre_job, job, post_job, outcome)
+
+
+def _decision(winner: Ranks, runner_up: Sequence[float], name: str) -> str:
+    for knob, ours, theirs in zip(_RANK_NAMES, winner, runner_up, strict=False):
+        if ours != theirs:
+            return f"{knob} put it above {name}, by {ours:.15g} to {theirs:.15g}"
+    return f"it tied with {name} on every rank, and ties go by slot name"
+
+
+def _spell_out(ad: Ad) -> Ad:
+    """The ad with each clause of Requirements that is just a name, such as START, replaced by that name's clauses."""
+    pending, clauses = _terms(ad.text("Requirements"))[::-1], []
+    opened: set[str] = set()
+    while pending:
+        clause = pending.pop()
+        name = clause.lower().removeprefix("my.")
+        is_formula = name in ad and ad.boolean(name) is None and ad.number(name) is None
+        if is_formula and name not in opened and len(opened) < _MOST_NAMES_OPENED:
+            opened.add(name)
+            pending += _terms(ad[name])[::-1]
+        else:
+            clauses.append(f"({clause})")
+    return ad.updated({"Requirements": " && ".join(clauses)}) if opened else ad

@@ -1,0 +1,1 @@
+"""The inputs of one plan as a file, and planning them again."""

@@ -1,0 +1,113 @@
+"""The last cycle by group, submitter and limit."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from negotiator.insight import holders
+from negotiator.insight.answers import Cause, CycleSummary, GroupAccount, Limit, Status, SubmitterAccount
+from negotiator.insight.causes import REASON_KINDS, binding, cause_of, kind_of
+from negotiator.insight.cycle import FinishedCycle
+from negotiator.insight.jobs import not_offered
+from negotiator.planning.plan import Rejection, Share
+from negotiator.planning.snapshot import Queue
+from negotiator.shares.entitlements import Party
+from negotiator.shares.groups import Group
+
+_NO_SHARE = Share(demand=0, entitlement=0, held=0, granted=0)
+_MOST_PROBLEMS = 100
+
+
+def summarize(negotiator: str, cycle: FinishedCycle, recent: Sequence[CycleSummary]) -> Status:
+    tally, groups = _Tally(cycle), cycle.policy.groups
+    parents_first = sorted(groups, key=lambda group: [above.name.lower() for above in groups.lineage(group)[-2::-1]])
+    submitters = {party.name for party in cycle.plan.shares if party.kind == "submitter"} | tally.unheard.keys()
+    return Status(
+        negotiator=negotiator,
+        cycles=list(recent),
+        pool_size=float(cycle.plan.pool_size),
+        groups=[tally.of_group(group) for group in parents_first],
+        submitters=[tally.of_submitter(name) for name in sorted(submitters)],
+        limits=_limits(cycle),
+        waiting_by_reason=_waiting_by_reason(cycle),
+        problems=list(cycle.plan.problems[:_MOST_PROBLEMS]),
+    )
+
+
+class _Tally:
+    def __init__(self, cycle: FinishedCycle) -> None:
+        self._cycle, self._groups = cycle, cycle.policy.groups
+        heard = {request.queue for snapshot, _ in cycle.passes for request in snapshot.requests}
+        self.unheard = {
+            queue.submitter: queue for queue, idle in cycle.idle_jobs.items() if idle and queue not in heard
+        }
+        """Submitters whose ad counts idle jobs, of which a schedd offered none."""
+        self._rejections: dict[Party, list[Rejection]] = defaultdict(list)
+        self._waiting = Counter[Party]()
+        parties = {queue: self._parties(queue) for queue in cycle.waiting}
+        for rejection in cycle.plan.rejections:
+            for party in parties[rejection.request.queue]:
+                self._rejections[party].append(rejection)
+        for queue, count in cycle.waiting.items():
+            self._waiting.update(dict.fromkeys(parties[queue], count))
+
+    def of_group(self, group: Group) -> GroupAccount:
+        party = Party("group", group.name)
+        return GroupAccount(
+            **self._figures(party),
+            binding=self._binding(party),
+            depth=len(self._groups.lineage(group)) - 1,
+            quota=float(self._cycle.plan.quotas[group.name].subtree),
+            accept_surplus=group.accept_surplus,
+        )
+
+    def of_submitter(self, name: str) -> SubmitterAccount:
+        party, standing = Party("submitter", name), self._cycle.snapshot.standings.get(name)
+        unheard = not_offered(self._cycle, self.unheard[name]) if name in self.unheard else None
+        return SubmitterAccount(
+            **self._figures(party),
+            binding=self._binding(party) or unheard,
+            group=self._groups.group_of(name).name,
+            priority=standing.priority if standing else None,
+            floor=standing.floor if standing else None,
+            ceiling=standing.ceiling if standing else None,
+        )
+
+    def _parties(self, queue: Queue) -> list[Party]:
+        lineage = self._groups.lineage(self._groups.group_of(queue.submitter))
+        return [Party("submitter", queue.submitter), *(Party("group", group.name) for group in lineage)]
+
+    def _figures(self, party: Party) -> dict[str, Any]:
+        """A later pass counts what earlier ones granted as held; over the whole cycle it is granted."""
+        first, last = (self._cycle.passes[index][1].shares.get(party, _NO_SHARE) for index in (0, -1))
+        granted_earlier = last.held - first.held
+        return {
+            "name": party.name,
+            "demand": float(last.demand + max(0, granted_earlier)),
+            "entitlement": float(last.entitlement),
+            "held": float(first.held),
+            "granted": float(last.granted + granted_earlier),
+            "waiting_jobs": self._waiting[party],
+        }
+
+    def _binding(self, party: Party) -> Cause | None:
+        rejection = binding(self._rejections[party], party.name if party.kind == "group" else None)
+        return cause_of(rejection.reason) if rejection else None
+
+
+def _limits(cycle: FinishedCycle) -> list[Limit]:
+    """Those that some job holds or waits for."""
+    capacities, holding = cycle.policy.capacities, holders.of_limits(cycle.snapshot, cycle.plan)
+    return [
+        Limit(name, name in capacities.named, float(capacities.of(name)), float(in_use), holding.get(name, []))
+        for name, in_use in sorted(cycle.plan.limits_in_use.items())
+    ]
+
+
+def _waiting_by_reason(cycle: FinishedCycle) -> dict[str, int]:
+    jobs, left = dict.fromkeys(REASON_KINDS, 0), dict(cycle.waiting)
+    for rejection in cycle.plan.rejections:
+        count = min(rejection.count, left[rejection.request.queue])
+        left[rejection.request.queue] -= count
+        jobs[kind_of(type(rejection.reason))] += count
+    return jobs

@@ -1,0 +1,131 @@
+"""Answers as tables of plain text, for a terminal or a page."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from negotiator.insight.answers import (
+    Account,
+    CycleSummary,
+    Explanation,
+    GroupAccount,
+    Holder,
+    Limit,
+    MatchStory,
+    Status,
+    SubmitterAccount,
+)
+from negotiator.shares.amounts import exact, shown
+
+Cell = str | float | None
+_FIGURES = ("Demand", "Entitled", "Held", "Granted", "Waiting", "Bound by")
+_INDENT = "\N{NO-BREAK SPACE}" * 2
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    headings: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    numeric: Sequence[bool]
+    """For each column."""
+
+    @classmethod
+    def of(cls, title: str, headings: Sequence[str], rows: Iterable[Sequence[Cell]]) -> "Table":
+        cells = list(rows)
+        numeric = [not any(isinstance(row[column], str) for row in cells) for column in range(len(headings))]
+        return cls(printable(title), headings, [list(map(printable, row)) for row in cells], numeric)
+
+
+def printable(value: Cell) -> str:
+    """A number for people; or text with escapes for whatever could steer a terminal or cannot be encoded."""
+    if isinstance(value, str):
+        return "".join(each if each.isprintable() or each in _INDENT else ascii(each)[1:-1] for each in value)
+    if value is None or not math.isfinite(value):
+        return "-"
+    return shown(exact(value) or 0) if abs(value) < 1e15 else f"{value:.6g}"
+
+
+def moment(time: float) -> str:
+    return datetime.fromtimestamp(time).astimezone().strftime("%Y-%m-%d %H:%M:%S %Z")
+
+
+def cycle_line(cycle: CycleSummary) -> str:
+    counts = f"slots {cycle.slots}, matches {cycle.matches}, jobs left waiting {cycle.waiting_jobs}"
+    failed = f"; failed schedds: {', '.join(cycle.failed_schedds)}" if cycle.failed_schedds else ""
+    return printable(
+        f"The last cycle began at {moment(cycle.started)} and took {cycle.seconds:.2f} s: {counts}{failed}."
+    )
+
+
+def status_tables(status: Status) -> list[Table]:
+    problems = Table.of("Ads that could not be understood", ["Problem"], ([each] for each in status.problems))
+    tables = [_groups(status.groups), _submitters(status.submitters), _limits(status.limits), problems]
+    return [table for table in tables if table.rows]
+
+
+def explanation_lines(explanation: Explanation) -> Iterator[str]:
+    """What stands between the cause and the tables."""
+    if explanation.jobs_ahead is not None:
+        yield f"Waiting jobs of the same submitter ahead of it: {explanation.jobs_ahead}."
+    if match := explanation.match:
+        evicted = f"; it evicted {', '.join(match.evicted)}" if match.evicted else ""
+        yield printable(f"Matched in the cycle of {moment(match.time)}; handover: {match.handover}{evicted}.")
+    yield cycle_line(explanation.cycle)
+
+
+def explanation_tables(explanation: Explanation) -> list[Table]:
+    omitted = f" (and {explanation.requests_omitted} more)" if explanation.requests_omitted else ""
+    tables = [
+        Table.of("Held by", ["Submitter", "Amount"], ([each.submitter, each.amount] for each in explanation.holders)),
+        Table.of(
+            "Backing off from",
+            ["Slot", "Seconds left"],
+            ([each.slot, each.seconds_left] for each in explanation.back_offs),
+        ),
+        Table.of(
+            f"Slots left after each clause of Requirements, of {explanation.candidate_slots}",
+            ["Left", "Side", "Clause"],
+            ([each.remaining, each.side, each.text] for each in explanation.clauses),
+        ),
+        _ranks(explanation.match),
+        Table.of(
+            f"Waiting requests{omitted}",
+            ["First job", "Submitter", "Schedd", "Jobs", "Reason"],
+            ([each.job, each.submitter, each.schedd, each.count, each.cause.text] for each in explanation.requests),
+        ),
+        _groups(explanation.groups),
+        _submitters(explanation.submitters),
+    ]
+    return [table for table in tables if table.rows]
+
+
+def holders_line(holders: Sequence[Holder]) -> str:
+    return ", ".join(f"{each.submitter} {printable(each.amount)}" for each in holders)
+
+
+def _groups(groups: Sequence[GroupAccount]) -> Table:
+    rows = ([_INDENT * each.depth + each.name, each.quota, *_figures(each)] for each in groups)
+    return Table.of("Groups", ["Group", "Quota", *_FIGURES], rows)
+
+
+def _submitters(submitters: Sequence[SubmitterAccount]) -> Table:
+    rows = ([each.name, each.priority and round(each.priority, 2), *_figures(each)] for each in submitters)
+    return Table.of("Submitters", ["Submitter", "Priority", *_FIGURES], rows)
+
+
+def _figures(account: Account) -> list[Cell]:
+    binding = account.binding.brief if account.binding else ""
+    return [account.demand, account.entitlement, account.held, account.granted, account.waiting_jobs, binding]
+
+
+def _limits(limits: Sequence[Limit]) -> Table:
+    rows = ((each.name, each.capacity, each.in_use, holders_line(each.holders)) for each in limits)
+    return Table.of("Concurrency limits", ["Limit", "Size", "In use", "Held by"], rows)
+
+
+def _ranks(match: MatchStory | None) -> Table:
+    slots = match.slots if match else []
+    rows = ([each.slot, each.pre_job_rank, each.job_rank, each.post_job_rank, each.outcome] for each in slots)
+    return Table.of("How the slots ranked", ["Slot", "Pre-job rank", "Job rank", "Post-job rank", "Outcome"], rows)

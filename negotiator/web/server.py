@@ -1,0 +1,106 @@
+"""The routes, and a server for them."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import TypeVar
+
+from aiohttp import web
+from prometheus_client import CONTENT_TYPE_LATEST
+
+from negotiator.insight.answers import as_json
+from negotiator.insight.jobs import Job, parse_job_id
+from negotiator.insight.questions import AboutGroup, AboutSubmitter, Question, Unavailable, Unknown
+from negotiator.web import metrics, pages
+from negotiator.web.address import HttpAddress
+from negotiator.web.source import Source
+
+MOST_CONNECTIONS = 64
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; form-action 'self'",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-store",
+}
+_Answer = TypeVar("_Answer")
+
+
+class _BadQuestion(Exception):
+    """The query string asks nothing that could be answered."""
+
+
+_STATUS_CODES: dict[type, int] = {_BadQuestion: 400, Unknown: 404, Unavailable: 503}
+
+
+@contextlib.asynccontextmanager
+async def serving(address: HttpAddress, source: Source) -> AsyncIterator[HttpAddress]:
+    """Gives the address that was bound, which matters when the port is 0."""
+    runner = web.AppRunner(_application(source), access_log=None, shutdown_timeout=1)
+    await runner.setup()
+
+    def accept() -> asyncio.Protocol:
+        """The oldest connection makes room, so that silent ones cannot use up the daemon's descriptors."""
+        assert runner.server
+        for connection in runner.server.connections[: 1 - MOST_CONNECTIONS]:
+            connection.force_close()
+        return runner.server()
+
+    try:
+        with contextlib.closing(await asyncio.get_running_loop().create_server(accept, *address)) as server:
+            yield HttpAddress(*server.sockets[0].getsockname()[:2])
+    finally:
+        await runner.cleanup()
+
+
+def _application(source: Source) -> web.Application:
+    async def status(request: web.Request) -> web.Response:
+        return await _respond(request, source.status, pages.status_page)
+
+    async def why(request: web.Request) -> web.Response:
+        return await _respond(request, lambda: source.explain(_question(request)), pages.why_page)
+
+    async def health(_: web.Request) -> web.Response:
+        trouble = source.trouble()
+        return web.Response(status=503 if trouble else 200, text=f"{trouble or 'ok'}\n", headers=_HEADERS)
+
+    async def scrape(_: web.Request) -> web.Response:
+        latest = None
+        with contextlib.suppress(Unavailable):
+            latest = await source.status()
+        body = metrics.render(source.totals, source.trouble() is None, latest)
+        return web.Response(body=body, headers=_HEADERS | {"Content-Type": CONTENT_TYPE_LATEST})
+
+    application = web.Application()
+    routes = {
+        "/": status,
+        "/status.json": status,
+        "/why": why,
+        "/why.json": why,
+        "/healthz": health,
+        "/metrics": scrape,
+    }
+    application.add_routes(web.get(path, handler) for path, handler in routes.items())
+    return application
+
+
+async def _respond(
+    request: web.Request, ask: Callable[[], Awaitable[_Answer]], as_page: Callable[[_Answer], str]
+) -> web.Response:
+    wants_json, code = request.path.endswith(".json"), 200
+    try:
+        text = await asyncio.to_thread(as_json if wants_json else as_page, await ask())
+    except (_BadQuestion, Unknown, Unavailable) as error:
+        code = _STATUS_CODES[type(error)]
+        text = as_json({"error": str(error)}) if wants_json else pages.notice_page(str(error))
+    content_type = "application/json" if wants_json else "text/html"
+    return web.Response(status=code, text=text, content_type=content_type, headers=_HEADERS)
+
+
+def _question(request: web.Request) -> Question:
+    """No schedd is asked on a stranger's behalf, so a job is known only if it was the first of a run."""
+    if submitter := request.query.get("submitter"):
+        return AboutSubmitter(submitter)
+    if group := request.query.get("group"):
+        return AboutGroup(group)
+    if job := parse_job_id(request.query.get("job", "")):
+        return Job(job, request.query.get("schedd") or None)
+    raise _BadQuestion("ask about one submitter=NAME, group=NAME or job=CLUSTER.PROC")
