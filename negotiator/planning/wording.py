@@ -15,9 +15,10 @@ _NO_EVICTION = {
 
 def describe(reason: Reason) -> str:
     match reason:
+        case reasons.NoMatch(examined, unexamined=0):
+            return f"no match found: requirements rule out all {examined} slots"
         case reasons.NoMatch(examined, unexamined):
-            others = f"; {unexamined} more are claimed or unavailable" if unexamined else ""
-            return f"no match found: requirements rule out all {examined} candidate slots{others}"
+            return f"no match found among {examined} slots; {unexamined} more are claimed and cannot be preempted"
         case reasons.NeedsDraining(machines):
             return f"needs draining: {machines} partitionable slots are large enough, but none has enough left"
         case reasons.SlotsBusy(matching, held, entitlement, eviction):
