@@ -1,5 +1,6 @@
 """Reads the configuration through the pool's own `condor_config_val`, so that its syntax and defaults apply."""
 
+import contextlib
 import os
 import re
 import shutil
@@ -24,32 +25,33 @@ _SETTING = re.compile(
 
 @dataclass(frozen=True, slots=True)
 class ConfigSource:
-    """The configuration as one negotiator sees it. Every call reads the files anew."""
+    """The configuration as one program sees it. Every call reads the files anew."""
 
     tool: Path
     local_name: str | None = None
+    subsystem: str = SUBSYSTEM
 
     @classmethod
-    def find(cls, local_name: str | None = None) -> "ConfigSource":
+    def find(cls, local_name: str | None = None, subsystem: str = SUBSYSTEM) -> "ConfigSource":
         for directory in _tool_directories():
             if tool := shutil.which(_TOOL, path=directory):
-                return cls(Path(tool).absolute(), local_name)
+                return cls(Path(tool).absolute(), local_name, subsystem)
         raise ConfigError(f"{_TOOL} is neither in $(BIN) nor on PATH: install HTCondor, or set RELEASE_DIR")
 
     def load(self, overrides: Mapping[str, str] | None = None) -> Config:
         """`overrides` may use macros, and count as if they stood after the files."""
         local_name = ["-local-name", self.local_name] if self.local_name else []
-        command = [str(self.tool), "-subsystem", SUBSYSTEM, *local_name, "-dump", "-expand", "-verbose"]
+        command = [str(self.tool), "-subsystem", self.subsystem, *local_name, "-dump", "-expand", "-verbose"]
         result = _run(command, {f"_CONDOR_{name}": value for name, value in (overrides or {}).items()})
         if result.returncode:
             raise ConfigError(" ".join((result.stderr or result.stdout).split()))
-        return parse_dump(result.stdout, self.local_name)
+        return parse_dump(result.stdout, self.local_name, self.subsystem)
 
 
-def parse_dump(dump: str, local_name: str | None) -> Config:
+def parse_dump(dump: str, local_name: str | None, subsystem: str = SUBSYSTEM) -> Config:
     """A setting with our prefix also stands without it. The local name's prefix wins over the subsystem's."""
     listed = list(_SETTING.finditer(dump))
-    prefixes = ["", *(f"{prefix}.".upper() for prefix in (SUBSYSTEM, local_name) if prefix)]
+    prefixes = ["", *(f"{prefix}.".upper() for prefix in (subsystem, local_name) if prefix)]
     values: dict[str, str] = {}
     origins = {}
     for prefix in prefixes:
@@ -65,9 +67,10 @@ def parse_dump(dump: str, local_name: str | None) -> Config:
 
 def _tool_directories() -> Iterator[str]:
     """Where the pool's tools may be: beside the master that started us, in $(BIN), or on PATH."""
-    parent = Path(os.path.realpath(f"/proc/{os.getppid()}/exe"))
-    if parent.name == "condor_master":
-        yield str(parent.parent.parent / "bin")
+    with contextlib.suppress(OSError):
+        parent = Path(f"/proc/{os.getppid()}/exe").readlink()
+        if parent.name == "condor_master":
+            yield str(parent.parent.parent / "bin")
     # In a child process, because the bindings exit on a syntax error.
     bindings = _run([sys.executable, "-P", "-c", "import htcondor2; print(htcondor2.param.get('BIN', ''))"], {})
     yield bindings.stdout.strip()

@@ -82,9 +82,9 @@ class Publisher:
         accounting = Ad.of(MyType="Query", TargetType="Accounting")
         try:
             async with deadline(_WITHDRAWAL_SECONDS, "the collectors"):
-                ours = {"Requirements": f"TARGET.Name == {name}"}
+                ours = {"Requirements": f"Name == {name}"}
                 await self.collectors.update(Command.INVALIDATE_NEGOTIATOR_ADS, negotiator.updated(ours))
-                ours = {"Requirements": f"TARGET.NegotiatorName == {name}"}
+                ours = {"Requirements": f"NegotiatorName == {name}"}
                 await self.collectors.update(Command.INVALIDATE_ACCOUNTING_ADS, accounting.updated(ours))
         except ProtocolError as error:
             log.warning(f"Failed to withdraw our ads: {error}")
