@@ -61,6 +61,9 @@ def check(conditions: Conditions, timeline: Timeline) -> Iterator[Check]:
         split = Counter(run.batch.submitter for run in timeline.running()).values()
         expected = sorted(filter(None, conditions.split), reverse=True)
         yield _equal("running jobs per submitter", expected, sorted(split, reverse=True))
+    if conditions.matches is not None:
+        matches = sum(cycle.matches for cycle in timeline.cycles)
+        yield Check("matches", str(conditions.matches), str(matches), conditions.matches.holds(matches))
     if (latest := conditions.matched_by_cycle) is not None:
         last = max((number for number, cycle in enumerate(timeline.cycles, 1) if cycle.matches), default=0)
         yield Check("cycle of the last match", f"at most {latest}", str(last or "none"), 0 < last <= latest)

@@ -107,6 +107,7 @@ class Conditions(Table):
     overtaken: Amounts = {}
     slots: Annotated[dict[str, list[str]], _UNQUOTED] = {}
     split: list[int] | None = None
+    matches: Amount | None = None
     matched_by_cycle: Count | None = None
     passes: Count | None = None
 

@@ -43,6 +43,8 @@ class Outcome:
     cycles: int
     cycle_seconds: float | None
     """The median."""
+    longest_cycle_seconds: float | None
+    first_cycle_matches: int
     history: list[Sample]
 
 
@@ -71,6 +73,8 @@ def summarize(scenario: Scenario, config: Config, timeline: Timeline, checks: li
         settle_seconds=None if _churning(timeline) else round(timeline.last_change() - timeline.origin, 1),
         cycles=len(timeline.cycles),
         cycle_seconds=round(statistics.median(durations), 3) if durations else None,
+        longest_cycle_seconds=round(max(durations), 3) if durations else None,
+        first_cycle_matches=timeline.cycles[0].matches,
         history=history,
     )
 

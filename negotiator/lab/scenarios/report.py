@@ -52,6 +52,8 @@ class Report:
             "preemptions": lambda outcome: Cell(str(outcome.preemptions)),
             "time to settle": lambda outcome: _seconds(outcome.settle_seconds, "jobs still turn over"),
             "median cycle time": lambda outcome: _seconds(outcome.cycle_seconds, "none finished"),
+            "longest cycle time": lambda outcome: _seconds(outcome.longest_cycle_seconds, "none finished"),
+            "matches in the first cycle": lambda outcome: Cell(str(outcome.first_cycle_matches)),
             "cycles watched": lambda outcome: Cell(str(outcome.cycles)),
         }
         rows = [[Cell(label), *map(figure, self.sides.values())] for label, figure in figures.items()]

@@ -61,6 +61,7 @@ def test_a_wait_in_vain_fails_the_scenario():
         ("overtaken.late", 2, 3),
         ("slots.g.a", ["slot4@node1", "slot2@node1"], ["slot2@node1"]),
         ("split", [1, 2, 0], [3]),
+        ("matches", 4, [0, 3]),
         ("matched_by_cycle", 3, 2),
         ("passes", 1, 2),
     ],
