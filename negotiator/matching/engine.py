@@ -15,7 +15,7 @@ from negotiator.matching.syntax import Form, Node, ParseError, parse
 from negotiator.matching.vectors import ALL, ERROR, NONE, UNDEFINED, Mask, Vector, both, either, simplified
 from protocol.ad import Ad
 
-_MAX_DEPTH = 130  # sub-expressions and attributes inside one another
+_MAX_DEPTH = 80  # sub-expressions inside one another, an attribute counting twice: a third of Python's stack
 _MAX_EVAL_STRINGS = 256
 _ALL_UNDEFINED, _ALL_ERROR, _ALL_DEFERRED = map(Vector.constant, (Special.UNDEFINED, Special.ERROR, Special.FAILED))
 _TYPE_TESTS = {"isundefined": UNDEFINED, "iserror": ERROR}
@@ -66,7 +66,8 @@ class Engine:
             self._surrenders += 1
             return self._this_run.get(key, _ALL_DEFERRED)
         draws, surrenders = self._draws, self._surrenders
-        self._depth += 1
+        steps = 2 if site.reference else 1
+        self._depth += steps
         if site.is_conjunction:
             vector = self._all_hold(site)
         elif site.reference:
@@ -77,7 +78,7 @@ class Engine:
             vector = self._call(site)
         else:
             vector = self._in_context(site, ALL)
-        self._depth -= 1
+        self._depth -= steps
         if key[0] is not site.version:
             key = site.version, site.job_texts(self._job_texts)
         if surrenders != self._surrenders:
@@ -215,7 +216,7 @@ class Engine:
 
     def _in_context(self, site: Site, where: Mask) -> Vector:
         found = reach(site.node.text, site.side, site.frame, self._job)
-        self._memo.note(site, {(_SLOT, name) for name in found.slot_names} | {(_JOB, n) for n in found.job_summaries})
+        self._memo.note(site, {(_SLOT, name) for name in found.slot_names} | {(_JOB, n) for n in found.job_names})
         if found.random or found.opaque:
             return _ALL_DEFERRED
         return self._library.on_rows(site, self._job, found.slot_names, where)

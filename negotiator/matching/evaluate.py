@@ -29,7 +29,7 @@ class Attributes(Protocol):
 
 
 class Fault(NamedTuple):
-    in_target: bool
+    in_target: bool | None  # None if neither ad alone is to blame
     attribute: str
     message: str
 
@@ -128,7 +128,7 @@ class _Excerpt:
         cycle = self._cycle()
         faults += [Fault(bool(side), name, CIRCULAR) for side, name, anywhere in cycle[:1] if not anywhere]
         if value is Special.FAILED:
-            faults.append(Fault(False, self._expression, "cannot be evaluated"))
+            faults.append(Fault(None, self._expression, "cannot be evaluated"))
         return Outcome(value, tuple(faults), bool(cycle))
 
     def _attributes(self, side: int, now: int) -> dict[str, str]:

@@ -12,7 +12,7 @@ MAX_PROBLEMS = 1000
 
 @dataclass(frozen=True, slots=True)
 class Problem:
-    """Of a slot if `row` is set, of a job if `job` is, else of the expression that was asked for."""
+    """Of a slot, of a job, of the two together, or with neither of the expression that was asked for."""
 
     row: int | None
     job: Ad | None
@@ -36,7 +36,9 @@ class ProblemLog:
 
     def add_faults(self, faults: Iterable[Fault], my: Side, row: int, job: Ad) -> None:
         for in_target, attribute, message in faults:
-            if in_target == (my is Side.JOB):
+            if in_target is None:
+                self.add(attribute, message, row=row, job=job)
+            elif in_target == (my is Side.JOB):
                 self.add(attribute, message, row=row)
             else:
                 self.add(attribute, message, job=job)

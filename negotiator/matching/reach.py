@@ -1,5 +1,6 @@
 """What an expression may read, for one job, on any row of a frame."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from enum import IntEnum
 
@@ -16,13 +17,32 @@ class Side(IntEnum):
 @dataclass(slots=True)
 class Reach:
     slot_names: set[str] = field(default_factory=set)
-    job_summaries: dict[str, Summary | None] = field(default_factory=dict)  # None where the job lacks the name
+    job_names: set[str] = field(default_factory=set)
     random: bool = False
     opaque: bool = False
 
-    def holds_for(self, job: Ad) -> bool:
-        """Whether the same walk with `job` would find the same."""
-        return all(_summary(job, name) is summary for name, summary in self.job_summaries.items())
+
+class Reads:
+    """The names that expressions may read, remembered for jobs whose formulas read alike."""
+
+    def __init__(self, frame: Frame) -> None:
+        self._frame = frame
+        self._job_names: dict[tuple[str, Side], tuple[str, ...]] = {}
+        self._known: dict[Hashable, frozenset[str]] = {}
+
+    def of(self, expression: str, my: Side, job: Ad) -> frozenset[str]:
+        job_names = self._job_names.get((expression, my), ())
+        names = self._known.get((expression, my, *[_summary(job, name) for name in job_names]))
+        if names is not None:
+            return names
+        found = reach(expression, my, self._frame, job)
+        names = frozenset(found.slot_names | found.job_names)
+        if found.opaque:
+            return names.union(self._frame.names(), job.positions)
+        # The list only grows, so a key made from an older one is shorter and never matches again.
+        job_names = self._job_names[expression, my] = (*job_names, *found.job_names.difference(job_names))
+        self._known[expression, my, *[_summary(job, name) for name in job_names]] = names
+        return names
 
 
 def reach(expression: str, my: Side, frame: Frame, job: Ad) -> Reach:
@@ -40,8 +60,8 @@ def reach(expression: str, my: Side, frame: Frame, job: Ad) -> Reach:
                     found.slot_names.add(name)
                     inner = frame.column(name).summaries
                 else:
-                    own = found.job_summaries[name] = _summary(job, name)
-                    inner = {own or READS_NOTHING}
+                    found.job_names.add(name)
+                    inner = {_summary(job, name) or READS_NOTHING}
                 fresh = {(side, each, anywhere) for each in inner} - seen
                 seen |= fresh
                 pending += fresh

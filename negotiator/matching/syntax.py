@@ -142,7 +142,7 @@ class _Parser:
         if self._nesting > MAX_NESTING:
             raise ParseError(f"nested more than {MAX_NESTING} deep")
         first = self._at
-        node = self._binary(1)
+        node = self._binary()
         if self._accept("?"):
             if_true = self._conditional()
             self._expect(":")
@@ -150,16 +150,23 @@ class _Parser:
         self._nesting -= 1
         return node
 
-    def _binary(self, lowest: int) -> Node:
-        first = self._at
-        node = self._unary()
-        while (level := _PRECEDENCE.get(operator := self._tokens[self._at].kind, 0)) >= lowest:
+    def _binary(self) -> Node:
+        """Operators wait on a stack until one that binds no tighter arrives, so that only brackets recurse."""
+        waiting: list[tuple[str, int, list[Node]]] = []  # each with its first token and its operands so far
+        while True:
+            first, node = self._at, self._unary()
+            operator = self._tokens[self._at].kind
+            chains = operator in ("&&", "||")
+            while waiting and _PRECEDENCE[waiting[-1][0]] >= _PRECEDENCE.get(operator, 0) + chains:
+                sign, first, operands = waiting.pop()
+                node = self._node(Form.OPERATOR, sign, first, *operands, node)
+            if operator not in _PRECEDENCE:
+                return node
             self._at += 1
-            operands = [node, self._binary(level + 1)]
-            while operator in ("&&", "||") and self._accept(operator):
-                operands.append(self._binary(level + 1))
-            node = self._node(Form.OPERATOR, operator, first, *operands)
-        return node
+            if waiting and waiting[-1][0] == operator:
+                waiting[-1][2].append(node)
+            else:
+                waiting.append((operator, first, [node]))
 
     def _unary(self) -> Node:
         signs = []

@@ -13,7 +13,7 @@ from negotiator.matching.engine import Engine
 from negotiator.matching.evaluate import EvaluationCache
 from negotiator.matching.functions import Library
 from negotiator.matching.problems import Problem, ProblemLog
-from negotiator.matching.reach import Reach, Side, reach
+from negotiator.matching.reach import Reads, Side
 from negotiator.matching.references import job_references
 from negotiator.matching.scalars import Value, is_true, match_literal, to_number, to_python
 from negotiator.matching.sites import Memo
@@ -54,7 +54,7 @@ class SlotTable:
         self._memo = Memo(capacity)
         self._engine = Engine(now, Library(now, self._cache, self._problems), self._memo, self._problems)
         self._results: BoundedCache[tuple[Rows | None, NDArray[Any]]] = BoundedCache(capacity // 2)
-        self._reads: dict[tuple[str, Side], tuple[Reach, frozenset[str]]] = {}
+        self._reads = Reads(self._frame)
 
     def __len__(self) -> int:
         return len(self._ads)
@@ -80,7 +80,7 @@ class SlotTable:
             self._frame.assign(name, rows, texts)
             self._memo.forget_readers(name.lower())
             if not all(map(match_literal, texts)):
-                self._reads.clear()
+                self._reads = Reads(self._frame)
 
     def matches(self, job: Ad, rows: Rows | None = None) -> NDArray[np.bool_]:
         """Where the job's Requirements and the slot's both hold."""
@@ -131,15 +131,7 @@ class SlotTable:
 
     def reads(self, expression: str, job: Ad | None, *, my: Side = Side.SLOT) -> frozenset[str]:
         """The lower-case names, in either ad, that evaluating `expression` may look up on any row."""
-        job = _NO_JOB if job is None else job
-        known = self._reads.get((expression, my))
-        if known is None or known[0].opaque or not known[0].holds_for(job):
-            found = reach(expression, my, self._frame, job)
-            names = frozenset(found.slot_names).union(found.job_summaries)
-            if found.opaque:
-                names = names.union(self._frame.names(), job.positions)
-            known = self._reads[expression, my] = found, names
-        return known[1]
+        return self._reads.of(expression, my, _NO_JOB if job is None else job)
 
     def job_references(self, expressions: Iterable[str]) -> set[str]:
         """The job attributes that any slot attribute (lists excepted) or these slot-side expressions refer to."""
