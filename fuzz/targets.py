@@ -5,8 +5,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from negotiator.accounting import journal_format
+from negotiator.accounting.ledger import Standing
+from negotiator.insight.recording import reader, writer
 from negotiator.matching.evaluate import evaluate
 from negotiator.matching.syntax import parse_error
+from negotiator.planning.policy import Weighing
+from negotiator.planning.slots import read_slot
+from negotiator.planning.snapshot import Queue, Request, Snapshot
 from protocol.ad import Ad
 from protocol.address import Address
 from protocol.commands import Level
@@ -18,9 +23,10 @@ from protocol.security.knobs import Knobs
 from protocol.security.mapfile import MapFile
 from protocol.security.policy import read_policy, reconcile
 from protocol.security.sessions import ready_made
-from protocol.values import AdList, Reader, encode
+from protocol.values import AdList, Reader, WireValue, encode
 
 _SLOT = Ad({"Name": '"slot1@a"', "Cpus": "4", "Load": "0.5", "Start": "TARGET.Cpus < Cpus", "Loop": "Loop + 1"})
+_WEIGHING = Weighing(use_weights=True, expression="Cpus", forced=False, discount_suspended=False)
 _NO_KNOBS = Knobs(lambda name: None)
 
 
@@ -53,9 +59,9 @@ def frames(data: bytes) -> None:
 
 
 def _read_ad(data: bytes, counted: bool, bulk: bool) -> tuple[Ad, int] | None:
-    reader = Reader(data, counted, bulk)
+    message = Reader(data, counted, bulk)
     with suppress(ProtocolError):
-        return reader.ad(), reader.position
+        return message.ad(), message.position
     return None
 
 
@@ -116,12 +122,22 @@ def journals(data: bytes) -> None:
             raise AssertionError("our own snapshot does not load") from error
 
 
+def recordings(data: bytes) -> None:
+    with suppress(reader.RecordingError):
+        reader.read(data).snapshot(_WEIGHING)
+
+
+def _recording() -> bytes:
+    request = Request.read(Queue("ann@pool", "schedd", "<10.0.0.1:1>"), 0, Ad.of(ClusterId=1, ProcId=0))
+    snapshot = Snapshot(5, [read_slot(_SLOT, _WEIGHING)], [request], {"ann@pool": Standing(500.0, None, 9)})
+    return "".join(writer.write(snapshot, {}, None)).encode()
+
+
 _REQUEST = Ad.of(Authentication="REQUIRED", AuthMethods="FS", Encryption="NEVER", SessionDuration="60", SessionLease=9)
+_MESSAGES: list[list[WireValue]] = [[_SLOT], [1, _SLOT, 0]]
 TARGETS = {
     "frames": Target(frames, (Framer().frame(b"one") + Framer().frame(bytes(40)),)),
-    "ads": Target(
-        ads, tuple(encode(values, counted) for values in ([_SLOT], [1, _SLOT, 0]) for counted in (False, True))
-    ),
+    "ads": Target(ads, tuple(encode(values, counted) for values in _MESSAGES for counted in (False, True))),
     "addresses": Target(
         addresses,
         (
@@ -140,6 +156,7 @@ TARGETS = {
             b"Start ? 1e3 % 7 : !true",
         ),
     ),
+    "recordings": Target(recordings, (_recording(),)),
     "journals": Target(
         journals, (b"107 1 CreationTimestamp 5\n105 \n101 Customer.a * *\n103 Customer.a Priority 0.5\n106 \n102 b\n",)
     ),

@@ -35,7 +35,7 @@ class Conversation:
     """One NEGOTIATE, for one submitter.
 
     Matches and rejections share writes, and the schedd acknowledges none. They have left this process once
-    `flush` or `requests` returns or the conversation ends without an error.
+    `requests` returns or the conversation ends without an error.
     """
 
     def __init__(self, stream: Stream, reopen: Callable[[], Awaitable[Stream]] | None) -> None:
@@ -91,13 +91,6 @@ class Conversation:
         text = f"{reason.replace('|', '/')} |{autocluster}|{cluster}.{proc}|"
         await self._say(Command.REJECTED_WITH_REASON, text, *([] if details is None else [details]))
 
-    async def reject_without_reason(self) -> None:
-        """For a request that wants no diagnostics. It applies to the job that the schedd sent last."""
-        await self._say(Command.REJECTED)
-
-    async def flush(self) -> None:
-        await self.stream.flush()
-
     async def _say(self, *values: int | str | Ad) -> None:
         if self.closed:
             raise Disconnected(f"{self.stream.peer.address} has no more requests and has ended the conversation")
@@ -116,12 +109,8 @@ class Schedds:
         self._locks = WeakValueDictionary[str, asyncio.Lock]()
 
     def close(self) -> None:
-        self.retain(())
-
-    def retain(self, addresses: Iterable[Address | str]) -> None:
-        """Close the sockets to all other schedds."""
-        for key in self._idle.keys() - map(_key, addresses):
-            self._idle.pop(key).close()
+        while self._idle:
+            self._idle.popitem()[1].close()
 
     @asynccontextmanager
     async def conversation(

@@ -29,14 +29,6 @@ class NoTrailer:
 WireValue = int | float | str | bytes | Ad | NoTrailer | None  # None is the null string
 
 
-def _bytes(text: str) -> bytes:
-    return text.encode("utf-8", "surrogateescape")
-
-
-def _text(data: bytes) -> str:
-    return data.decode("utf-8", "surrogateescape")
-
-
 def encode(values: Iterable[WireValue], counted: bool) -> bytes:
     return b"".join([_encode(value, counted) for value in values])
 
@@ -70,7 +62,7 @@ def _gap_before(length: int) -> bytes:
 
 def _strings(terminated: str, count: int, counted: bool) -> bytes:
     """`count` strings, given as one text with a NUL after each."""
-    data = _bytes(terminated)
+    data = terminated.encode("utf-8", "surrogateescape")
     strings = data.split(b"\0")[:-1]
     if len(strings) != count:
         raise Malformed("text with a NUL character cannot be sent")
@@ -83,7 +75,7 @@ def _strings(terminated: str, count: int, counted: bool) -> bytes:
 
 
 def _attribute(line: bytes) -> tuple[str, str]:
-    name, equals, text = _text(line).partition("=")
+    name, equals, text = line.decode("utf-8", "surrogateescape").partition("=")
     name = name.strip()
     if not equals or not name:
         raise Malformed("a line of an ad is not of the form Name = value")
@@ -153,7 +145,7 @@ class Reader:
 
     def string(self) -> str:
         """The next string. A null string reads as an empty one."""
-        return _text(self._string())
+        return self._string().decode("utf-8", "surrogateescape")
 
     def _string(self) -> bytes:
         if self._counted:
@@ -194,14 +186,18 @@ class Reader:
         """The next lines by one split, or None if they are unusual and must be read one by one."""
         gap = _COUNTED_GAP if self._counted else b"\0"
         lead = gap[1:]
-        if not self._data.startswith(lead, self.position):
+        if not count or not self._data.startswith(lead, self.position):
             return None
         start = self.position + len(lead)
-        window = self._data[start : start + 256 * count + 8192]
-        pieces = window.split(gap, count)
-        rest = pieces.pop()
-        if len(pieces) != count or not count:
+        # A split copies what lies behind the last line too, so it gets little more than the ad should need.
+        for line_size in (64, 1024):
+            window = self._data[start : start + line_size * (count + 16)]
+            pieces = window.split(gap, count)
+            if len(pieces) > count:
+                break
+        else:
             return None
+        rest = pieces.pop()
         try:
             attributes = list(map(_LINES[self._counted].__getitem__, pieces))
         except Malformed:

@@ -115,13 +115,13 @@ async def test_conversations_with_one_schedd_do_not_overlap():
     async def reject():
         async with conversation() as talk:
             await asyncio.sleep(0)
-            await talk.reject_without_reason()
+            await talk.reject("no", 1, 1, 0)
 
     async with schedd(listens) as conversation:
         await asyncio.gather(reject(), reject())
         await until(lambda: len(events) == 5)
 
-    ending = [Command.REJECTED, Command.END_NEGOTIATE]
+    ending = [Command.REJECTED_WITH_REASON, Command.END_NEGOTIATE]
     assert events == [*ending, Command.NEGOTIATE, *ending]
 
 
