@@ -63,6 +63,8 @@ class Courier:
     def __init__(self, talks: Talks, offer: Offer, dispatcher: Dispatcher, log: MatchLog) -> None:
         self.submitter = offer.submitter
         self.ready: list[Match] = []
+        self.has_waiting_jobs = False
+        """Whether the plan leaves any job of this queue without a slot."""
         self._talks, self._dispatcher, self._log = talks, dispatcher, log
         self._idle = _idle_jobs(offer.offered)
         self._is_fresh = True
@@ -117,7 +119,11 @@ class Courier:
         claims = await self._dispatcher.claim_strings(matches)
         extra, acknowledged = self._talks.settings.match_expressions, False
         try:
-            async with self._talks.open(self.submitter) as talk:
+            # After any match the schedd decides whether to flock further, by the requests it has left and the
+            # rejections it got. Only the plan knows, so leave it no request, and reject no job if some must wait.
+            async with self._talks.open(self.submitter, only="false") as talk:
+                if self.has_waiting_jobs:
+                    await talk.reject("jobs are waiting", autocluster=-1, cluster=-1, proc=-1)
                 for match, claim in claims.items():
                     assert match.job
                     await talk.match(claim, match_ad(match.grant, match.slot, match.job, extra))

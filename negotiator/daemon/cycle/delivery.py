@@ -58,6 +58,8 @@ class Delivery:
                 line.append(Match(grant, grant.slot))
         for line in list(self._waiting.values()):
             self._offer_next(line[0].slot)
+        for rejection in rejections:
+            self._couriers[rejection.request.queue].has_waiting_jobs = True
         await self._round()
         while self._awaited or any(courier.ready for courier in self._couriers.values()):
             if time.monotonic() > deadline:

@@ -111,10 +111,6 @@ async def _next_page(talks: Talks, offer: Offer, after: Request | None) -> bool:
     if talks.settings.pause_before_requests:
         await asyncio.sleep(talks.settings.pause_before_requests)
     async with talks.open(offer.submitter, only=_comes_after(after) if after else None) as talk:
-        if after:
-            # An empty page would tell the schedd that all is matched, and end its flocking. A rejection of no job
-            # prevents that.
-            await talk.reject("", autocluster=-1, cluster=-1, proc=-1)
         ads = await whole_list(talk, talks.settings.list_size)
     start = offer.pages[-1][-1].position + 1 if offer.pages else 0
     page = [Request.read(offer.submitter.queue, start + index, ad) for index, ad in enumerate(ads)]
