@@ -49,7 +49,7 @@ class SlotTable:
         self._ads, self._now = ads, now
         self._cache = EvaluationCache() if cache is None else cache
         self._frame = WholeFrame(ads)
-        self._problems = ProblemLog()
+        self._problems = ProblemLog(ads)
         capacity = _MEMO_BYTES + _MEMO_BYTES_PER_ROW * len(ads)
         self._memo = Memo(capacity)
         self._engine = Engine(now, Library(now, self._cache, self._problems), self._memo, self._problems)

@@ -23,8 +23,10 @@ PATTERNS = [
     *("!{}", "-{}", "- {}", "+{}", "~{}", "({} ? {} : {})", "({}) ?: ({})", "a ?: ({})", "({})[0]", "({}).c"),
     *("ifThenElse({}, {}, {})", "isUndefined({})", "isError({})", "isString({})", "int({})", "real({})", "floor({})"),
     *("strcat({}, {})", "string({})", "size({})", "member({}, {})", "stringListMember({}, {})", "regexp({}, {})"),
-    *("split({})", "max({{{}, {}}})", "eval({})", "sum(evalInEachContext({}, {}))", "countMatches({}, {})"),
-    *("noSuchFunction({})", "toUpper({})", "substr({}, 1)"),
+    *("split({})", "max({{{}, {}}})", "eval({})", "toUpper({})"),
+    # After a bare name that neither ad has, these two leave the library with MY and TARGET swapped.
+    *("sum(evalInEachContext(({}), {}))", "countMatches(({}), {})"),
+    *("noSuchFunction({})", "substr({}, 1)"),
 ]
 
 LITERALS = INTEGERS + REALS + STRINGS + WORDS * 2

@@ -145,3 +145,14 @@ def test_an_expression_that_does_not_parse_is_an_error_everywhere():
 
     assert np.isnan(table.numbers("Memory +", JOB)).all()
     assert table.problems == [Problem(None, None, "Memory +", "ends too soon")]
+
+
+def test_a_problem_reads_as_a_log_line():
+    table = SlotTable(slots(1, Name='"slot1@node"', Rank="1 +"), NOW)
+
+    table.numbers("Rank + TARGET.Rank", Ad({"ClusterId": "7", "ProcId": "0", "Rank": ")"}))
+
+    assert list(map(str, table.problems)) == [
+        "slot slot1@node: rank: ends too soon",
+        "job 7.0: rank: unexpected ')' at character 1",
+    ]
