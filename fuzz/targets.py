@@ -5,13 +5,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from negotiator.accounting import journal_format
-from negotiator.accounting.ledger import Standing
+from negotiator.config.config import Config
 from negotiator.insight.recording import reader, writer
+from negotiator.insight.recording.replay import replay
+from negotiator.lab.model.pool import ModelPool
 from negotiator.matching.evaluate import evaluate
 from negotiator.matching.syntax import parse_error
-from negotiator.planning.policy import Weighing
-from negotiator.planning.slots import read_slot
-from negotiator.planning.snapshot import Queue, Request, Snapshot
 from protocol.ad import Ad
 from protocol.address import Address
 from protocol.commands import Level
@@ -26,7 +25,6 @@ from protocol.security.sessions import ready_made
 from protocol.values import AdList, Reader, WireValue, encode
 
 _SLOT = Ad({"Name": '"slot1@a"', "Cpus": "4", "Load": "0.5", "Start": "TARGET.Cpus < Cpus", "Loop": "Loop + 1"})
-_WEIGHING = Weighing(use_weights=True, expression="Cpus", forced=False, discount_suspended=False)
 _NO_KNOBS = Knobs(lambda name: None)
 
 
@@ -123,14 +121,21 @@ def journals(data: bytes) -> None:
 
 
 def recordings(data: bytes) -> None:
+    """What is accepted can be planned."""
     with suppress(reader.RecordingError):
-        reader.read(data).snapshot(_WEIGHING)
+        replay(reader.read(data), {})
 
 
 def _recording() -> bytes:
-    request = Request.read(Queue("ann@pool", "schedd", "<10.0.0.1:1>"), 0, Ad.of(ClusterId=1, ProcId=0))
-    snapshot = Snapshot(5, [read_slot(_SLOT, _WEIGHING)], [request], {"ann@pool": Standing(500.0, None, 9)})
-    return "".join(writer.write(snapshot, {}, None)).encode()
+    knobs = {"GROUP_NAMES": "g", "GROUP_QUOTA_g": "3", "LIC_LIMIT": "2"}
+    pool = ModelPool(Config(knobs))
+    pool.add_slots(2, cpus=2, partitionable=True)
+    pool.submit("g.ann", 3, ConcurrencyLimits='"lic"')
+    pool.cycle()
+    pool.submit("bob", 3)
+    plan = pool.cycle(collector_lags=True)
+    assert pool.snapshot
+    return "".join(writer.write(pool.snapshot, knobs, plan)).encode()
 
 
 _REQUEST = Ad.of(Authentication="REQUIRED", AuthMethods="FS", Encryption="NEVER", SessionDuration="60", SessionLease=9)

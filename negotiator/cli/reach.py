@@ -48,7 +48,7 @@ class Daemon(NamedTuple):
 
 class Reach:
     def __init__(self, pool: str | None, timeout: float) -> None:
-        self.config: Config = ConfigSource.find().load()
+        self.config: Config = ConfigSource.find(subsystem="TOOL").load()
         self.timeout = timeout
         self.client = Client(Security(self.config.text, subsystem="TOOL"))
         names = pool.replace(",", " ").split() if pool else self.config.names("COLLECTOR_HOST")

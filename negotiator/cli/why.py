@@ -66,13 +66,20 @@ def _question(job: str | None, submitter: str | None, group: str | None, schedd:
 async def _explain(reach: Reach, name: str | None, question: Question, may_be_local: bool) -> Explanation:
     negotiator = await reach.our_negotiator(name)
     if isinstance(question, Job):
-        schedds = await reach.schedds(question.schedd)
-        local = [each for each in schedds if may_be_local and reach.is_local(each)]
-        others = [each for each in schedds if each not in local]
-        # A job that has left its queue may still be among the latest matches.
-        gone = Job(question.id, schedds[0].name if len(schedds) == 1 else None)
-        question = await _find(reach, question.id, local) or await _find(reach, question.id, others) or gone
-    return await reach.ask(negotiator, Explanation, Command.EXPLAIN, *encode_question(question))
+        question = await _locate(reach, question, may_be_local)
+    explanation = await reach.ask(negotiator, Explanation, Command.EXPLAIN, *encode_question(question))
+    if isinstance(question, Job) and not (question.ad or explanation.match):
+        raise Unknown(f"{explanation.subject} has left the queue since the last cycle")
+    return explanation
+
+
+async def _locate(reach: Reach, job: Job, may_be_local: bool) -> Job:
+    """A job that is in no queue has no ad, but may still be among the latest matches."""
+    schedds = await reach.schedds(job.schedd)
+    local = [each for each in schedds if may_be_local and reach.is_local(each)]
+    others = [each for each in schedds if each not in local]
+    gone = Job(job.id, schedds[0].name if len(schedds) == 1 else None)
+    return await _find(reach, job.id, local) or await _find(reach, job.id, others) or gone
 
 
 async def _find(reach: Reach, job: JobId, schedds: list[Daemon]) -> Job | None:

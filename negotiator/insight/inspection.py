@@ -12,7 +12,7 @@ from negotiator.matching.table import Side, SlotTable, terms
 from negotiator.planning.attributes import PolicyAttributes
 from negotiator.planning.market import Market, Mask
 from negotiator.planning.partitions import Partitions
-from negotiator.planning.plan import Grant, Plan, Ranks
+from negotiator.planning.plan import Grant, Plan, Ranks, Vacancy
 from negotiator.planning.policy import Policy
 from negotiator.planning.ranking import Ranker, best_first
 from negotiator.planning.slots import SlotKey
@@ -24,6 +24,16 @@ MOST_CLAUSES = 60
 _MOST_RIVALS = 5
 _MOST_NAMES_OPENED = 20
 _RANK_NAMES = ("NEGOTIATOR_PRE_JOB_RANK", "the job's Rank", "NEGOTIATOR_POST_JOB_RANK")
+
+_VACANCIES = {
+    Vacancy.FREE: "no other slot that matched was free",
+    Vacancy.RANK_PREEMPTION: "no slot that matched was free, and its own Rank prefers this job to the one it ran",
+    Vacancy.PRIORITY_PREEMPTION: (
+        "no slot that matched was free, and it came first of those that policy lets be taken, "
+        "with a PREEMPTION_RANK of {rank:.15g}"
+    ),
+}
+"""Why a slot won when it had no free rival."""
 
 _terms = lru_cache(maxsize=4096)(terms)
 
@@ -67,7 +77,7 @@ class Inspection:
                     above.append(ranked_slot(name, ranks, obstacle or "no room for the job, or a cap forbade it"))
             elif not obstacle:
                 return [*above, winner, ranked_slot(name, ranks, "runner-up")], _decision(grant.ranks, ranks, name)
-        return [*above, winner], "no other slot that matched was free"
+        return [*above, winner], _VACANCIES[grant.ranks.vacancy].format(rank=grant.ranks.preemption)
 
     def _others(self, grant: Grant) -> Iterator[tuple[str, tuple[float, ...], str | None]]:
         """The other matching slots, best first, each with its ranks and what kept it from the job, if anything."""

@@ -33,6 +33,12 @@ class Job:
         """Where it runs."""
         return self.ad.string("RemoteHost") if self.ad and self.ad.integer("JobStatus") in _STARTED else None
 
+    def place_in(self, run: Request) -> int:
+        """How many of the run's jobs stand before it. One of a later cluster is taken to be last."""
+        if self.id.cluster == run.job.cluster:
+            return max(0, self.id.proc - run.job.proc)
+        return run.count - 1 if self.id > run.job else 0
+
     def __str__(self) -> str:
         return f"job {self.id} at {self.schedd}" if self.schedd else f"job {self.id}"
 
@@ -79,7 +85,7 @@ def not_waiting(job: Ad) -> Cause | None:
         return Cause("not_matchable", "needs no match", text, {"universe": universe})
     if status in _STARTED:
         slot = job.string("RemoteHost")
-        text = f"running on {slot or 'a slot'}, by a match that this negotiator did not make or no longer remembers"
+        text = f"running on {slot or 'a slot'}, by a match that is not among those of the latest finished cycles"
         return Cause("running", "running", text, {"slot": slot})
     if state := _STATES.get(status):
         return Cause("not_idle", state, f"the job is {state}, so it does not wait for a slot", {"state": state})

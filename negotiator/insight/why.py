@@ -1,7 +1,9 @@
 """Why a job, a submitter or a group got what it got in the last cycle."""
 
 import difflib
+from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import TypeVar
 
@@ -48,23 +50,30 @@ class Explainer:
         return self._job(question)
 
     def _job(self, job: Job) -> Explanation:
-        cycle = self._cycle
-        queue = queue_of(job, cycle.idle_jobs, self._rename_submitter)
+        queue = queue_of(job, self._cycle.idle_jobs, self._rename_submitter)
         if job.slot and (match := self._history.that_started(job, queue)):
             return self._matched(job, match)
         if job.ad and (cause := not_waiting(job.ad)):
             return self._about(job, queue, cause)
+        return self._idle_job(job, queue)
+
+    def _idle_job(self, job: Job, queue: Queue | None) -> Explanation:
+        cycle = self._cycle
+        schedds = {request.queue.schedd for request in cycle.snapshot.requests if request.job == job.id}
+        if job.schedd is None and len(schedds) > 1:
+            raise Unknown(f"{', '.join(sorted(schedds)[:MOST_ROWS])} each have a {job}")
         runs = runs_like(job, queue, cycle.snapshot.requests)
         alike = set(runs)
-        is_served = any(grant.request.job == job.id and grant.request in alike for grant in cycle.delivered)
-        rejections = [each for each in cycle.plan.rejections if each.request in alike]
-        if rejections and not is_served:
-            return self._rejected(job, min(rejections, key=lambda each: each.request.position))
-        if (is_served or not job.ad) and (match := self._history.that_named(job)):
+        sent = Counter(grant.request for grant in cycle.delivered)
+        for rejection in sorted(cycle.plan.rejections, key=lambda each: each.request.position):
+            if rejection.request in alike and job.place_in(rejection.request) >= sent[rejection.request]:
+                return self._rejected(job, rejection)
+        match = self._history.that_named(job)
+        if match and (match.time == cycle.started or not job.ad):
             return self._matched(job, match)
         idle_since = (job.ad.integer("EnteredCurrentStatus") or 0) if job.ad else 0
         if runs and idle_since <= cycle.snapshot.now:
-            return self._about(job, runs[0].queue, self._granted(runs[0]))
+            return self._about(job, runs[0].queue, self._granted(runs[0], sent[runs[0]]))
         if not job.ad:
             raise Unknown(f"there is no {job} in the queue, in the last cycle or among the latest matches")
         return self._about(job, queue, not_offered(cycle, queue, idle_since))
@@ -99,7 +108,8 @@ class Explainer:
 
     def _about(self, job: Job, queue: Queue | None, cause: Cause) -> Explanation:
         """With the shares of the job's submitter and groups."""
-        explanation = Explanation(str(job), self._cycle.summary, cause)
+        subject = replace(job, schedd=queue.schedd) if queue else job
+        explanation = Explanation(str(subject), self._cycle.summary, cause)
         explanation.submitters = [each for each in self._status.submitters if queue and each.name == queue.submitter]
         if explanation.submitters:
             explanation.groups = self._lineage(explanation.submitters[0].group)
@@ -135,16 +145,18 @@ class Explainer:
         )
         return explanation
 
-    def _granted(self, request: Request) -> Cause:
-        """For an idle job of a run that was given all the slots it asked for."""
-        sent = sum(grant.request is request for grant in self._cycle.delivered)
+    def _granted(self, request: Request, sent: int) -> Cause:
+        """For an idle job that the plan had a slot for."""
         planned = sum(grant.request is request for grant in self._cycle.plan.grants)
         figures = {"planned": planned, "sent": sent}
         if sent < planned:
             text = f"{planned - sent} of the {planned} matches for jobs like it could not be sent in that cycle"
             return Cause("not_delivered", "not delivered", text, figures)
         return Cause(
-            "starting", "starting", f"the schedd got {sent} matches for jobs like it, all it asked for", figures
+            "starting",
+            "starting",
+            f"the schedd got {sent} matches for jobs like it, and has yet to start this one",
+            figures,
         )
 
     def _jobs_ahead(self, job: Job, own: Rejection) -> int:
@@ -158,8 +170,7 @@ class Explainer:
             return competes and other.priority > request.priority
 
         ahead = sum(each.count for each in cycle.plan.rejections if is_ahead(each.request))
-        place = job.id.proc - request.job.proc if job.id.cluster == request.job.cluster else request.count
-        ahead += max(0, min(place - (request.count - own.count), own.count - 1))
+        ahead += max(0, min(job.place_in(request) - (request.count - own.count), own.count - 1))
         return min(ahead, sum(n for queue, n in cycle.waiting.items() if queue.submitter == request.submitter) - 1)
 
     def _holders(self, rejection: Rejection) -> list[Holder]:

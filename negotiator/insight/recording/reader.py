@@ -25,7 +25,6 @@ from negotiator.shares.carries import Carry
 from protocol.ad import Ad
 
 _LARGEST = 2**63
-_DOCUMENT = TypeAdapter(Document)
 
 
 class RecordingError(Exception):
@@ -88,7 +87,7 @@ def _parse(data: bytes | bytearray) -> Document:
     version = tree.get("version")
     _require(version == VERSION, f"it has format version {str(version)[:20]}, and this release reads {VERSION}")
     try:
-        return _DOCUMENT.validate_python(tree)
+        return TypeAdapter(Document).validate_python(tree)
     except ValidationError as error:
         first = error.errors(include_input=False)[0]
         raise RecordingError(f"{'.'.join(map(str, first['loc']))}: {first['msg']}") from None
