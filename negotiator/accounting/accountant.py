@@ -20,6 +20,7 @@ class Accountant:
 
     def save(self) -> None:
         """Write what changed in the ledger. A failure is logged, and made good by the next save that succeeds."""
+        self.ledger.settle()
         try:
             self.journal.save(durable=False)
         except JournalError as error:
@@ -28,7 +29,7 @@ class Accountant:
     @contextmanager
     def amending(self) -> Iterator[Ledger]:
         """An administrator's change: on disk when the block ends, or else undone, with a `JournalError`."""
-        records = self.journal.table.records
+        records = self.ledger.table.records
         before = {key: dict(record) for key, record in records.items() if key.startswith(CUSTOMER)}
         yield self.ledger
         try:

@@ -32,11 +32,20 @@ class Ledger:
     """One record for each submitter and group, by name."""
 
     def __init__(self, rules: AccountingRules, table: Table | None = None) -> None:
-        self.table = table or Table()
-        self.holdings = Holdings(self.table)
+        self._table = table or Table()
+        self._unsettled: defaultdict[tuple[str, int], list[float]] = defaultdict(list)
+        """The weights of matches that are not yet in the submitters' records, by submitter and second."""
+        self.holdings = Holdings(self._table)
         self.reconfigure(rules)
 
+    @property
+    def table(self) -> Table:
+        if self._unsettled:
+            self.settle()
+        return self._table
+
     def reconfigure(self, rules: AccountingRules) -> None:
+        self.settle()
         self.rules = rules
         self.enrol(group.name for group in rules.groups)
 
@@ -112,14 +121,20 @@ class Ledger:
 
     def charge(self, holding: Holding, now: float) -> None:
         """Add one match to the usage, until the next recount."""
-        weight = self.holdings.add(holding, int(now))
-        self.enrol([holding.submitter])
-        group, ancestors = self._groups_charged(holding.submitter)
-        for name in {holding.submitter, group}:
-            count = int(self.number(name, "ResourcesUsed")) + 1
-            self._set_usage(name, count, self.number(name, "WeightedResourcesUsed") + weight, now)
-        for name in ancestors:
-            self.assign(name, HierWeightedResourcesUsed=self.number(name, "HierWeightedResourcesUsed") + weight)
+        self._unsettled[holding.submitter, int(now)].append(self.holdings.add(holding, int(now)))
+
+    def settle(self) -> None:
+        """Enter the charges in the records. This waits for the next reader, so that a run of them costs one update."""
+        charges, self._unsettled = self._unsettled, defaultdict(list)
+        for (submitter, now), weights in charges.items():
+            self.enrol([submitter])
+            weight = math.fsum(weights)
+            group, ancestors = self._groups_charged(submitter)
+            for name in {submitter, group}:
+                count = int(self.number(name, "ResourcesUsed")) + len(weights)
+                self._set_usage(name, count, self.number(name, "WeightedResourcesUsed") + weight, now)
+            for name in ancestors:
+                self.assign(name, HierWeightedResourcesUsed=self.number(name, "HierWeightedResourcesUsed") + weight)
 
     def _groups_charged(self, submitter: str) -> tuple[str, list[str]]:
         """The submitter's group, and those whose subtree usage it adds to. The root counts only its own."""

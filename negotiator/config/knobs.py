@@ -48,7 +48,7 @@ STOCK_DEFAULTS = {
     "NEGOTIATOR_INFORM_STARTD": "false",
     "NEGOTIATOR_USE_NONBLOCKING_STARTD_CONTACT": "true",
     "NEGOTIATOR_MATCH_EXPRS": "",
-    "<match expression>": "",
+    "<match_expression>": "",
     "USE_GLOBAL_JOB_PRIOS": "false",
     # Autocluster
     "REMOVE_SIGNIFICANT_ATTRIBUTES": "CpusUsage,DiskUsage,GPUsUsage,MemoryUsage,ResidentSetSize",

@@ -27,9 +27,8 @@ class AccountingAds:
     def for_collector(self, negotiator: str) -> list[Ad]:
         """One ad for each group, and for each submitter of the last cycle that has ever held a slot."""
         active = {queue.submitter for queue in self.report.idle_jobs} if self.report else set()
-        entries = [
-            self._submitter(name) for name in sorted(active) if self.ledger.number(name, "ResourcesUsed", -1) >= 0
-        ]
+        with_usage = [name for name in sorted(active) if self.ledger.number(name, "ResourcesUsed", -1) >= 0]
+        entries = [_without_unset_times(self._submitter(name)) for name in with_usage]
         entries += map(self._group, self.ledger.rules.groups)
         stamp: Entry = {"MyType": "Accounting", "NegotiatorName": negotiator, "LastUpdate": self.ledger.last_update}
         return [Ad.of(entry | stamp) for entry in entries]
@@ -39,7 +38,7 @@ class AccountingAds:
         for name in sorted(self.ledger.names()):
             group = self.ledger.rules.groups.find(name)
             entry = self._submitter(name) | (self._group(group) | {"AccountingGroup": group.name} if group else {})
-            yield Ad.of(entry, Name=name, LastUpdate=self.ledger.last_update)
+            yield Ad.of(_without_unset_times(entry), Name=name, LastUpdate=self.ledger.last_update)
 
     def numbered(self, rollup: bool) -> Ad:
         """Groups breadth first, then submitters, with each entry's number after its attributes' names."""
@@ -106,6 +105,11 @@ class AccountingAds:
     def _entitlement(self, party: Party) -> float:
         share = self.report.plan.shares.get(party) if self.report else None
         return float(share.entitlement) if share else 0.0
+
+
+def _without_unset_times(entry: Entry) -> Entry:
+    """In an ad of its own, `condor_userprio` would take a time of 0 for 1970."""
+    return {name: value for name, value in entry.items() if value or not name.endswith("UsageTime")}
 
 
 def _roll_up(groups: dict[str, Entry]) -> None:

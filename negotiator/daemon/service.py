@@ -35,6 +35,8 @@ from protocol.server import CommandServer
 
 SIGNALS = (signal.SIGHUP, signal.SIGTERM, signal.SIGINT, signal.SIGQUIT)
 
+_SECONDS_TO_UNWIND = 2
+
 log = structlog.get_logger()
 
 
@@ -73,15 +75,19 @@ class Daemon:
         signal.pthread_sigmask(signal.SIG_SETMASK, [])
         if self._flags.pid_file:
             self._flags.pid_file.write_text(f"{os.getpid()}\n")
-        try:
-            async with asyncio.TaskGroup() as group:
-                tasks = [group.create_task(duty) for duty in self._duties()]
-                await self._stopping.wait()
-                for task in tasks:
-                    task.cancel()
-        finally:
-            await self._close()
+        await self._until_stopped(self._duties())
+        await self._close()
         return self._status
+
+    async def _until_stopped(self, duties: list[Coroutine[None, None, None]]) -> None:
+        """A duty ends only to stop the daemon, or by a fault, which is raised."""
+        tasks = [*map(asyncio.create_task, duties), asyncio.create_task(self._stopping.wait())]
+        ended, running = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        for task in running:
+            task.cancel()
+        await asyncio.wait(running, timeout=_SECONDS_TO_UNWIND)
+        for task in ended:
+            task.result()
 
     def stop(self, reason: str, status: int = 0) -> None:
         if not self._stopping.is_set():
