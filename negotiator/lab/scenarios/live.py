@@ -22,12 +22,15 @@ from negotiator.lab.scenarios.timeline import Batch, Cycle, Run, Timeline
 OBSERVABLE = """
 NEGOTIATOR_DEBUG = D_MATCH D_SUB_SECOND
 DEFAULT_USERLOG_FORMAT_OPTIONS = UTC, ISO_DATE, SUB_SECOND
+# The event log of 23.9 leaves the startd out of a slot's name.
+Node = "$(STARTD_NAME)"
+STARTD_ATTRS = $(STARTD_ATTRS) Node
 """
 """Configuration that a pool needs to be a testbed. Its daemons must also run with TZ=UTC."""
 
 _POLL_SECONDS = 0.25
 _EVENT = re.compile(r"^(\d{3}) \((\d+)\.(\d+)\.\d+\) (\S+ \S+)(.*?)^\.\.\.$", re.MULTILINE | re.DOTALL)
-_PLACE = re.compile(r"SlotName: (?P<slot>[^_@]+)\w*@(?P<startd>[^@\s]+).*?\tCpus = (?P<cpus>\d+)", re.DOTALL)
+_PLACE = re.compile(r'SlotName: (?P<slot>[^_@]+).*\tCpus = (?P<cpus>\d+).*\tNode = "(?P<node>[^@"]+)', re.DOTALL)
 _MILESTONE = re.compile(
     r"^(\d\d/\S+ [\d:.]+) .*?(Started Neg|Finished Neg|Phase 4\.|Successfully matched)", re.MULTILINE
 )
@@ -69,6 +72,7 @@ class LiveTestbed:
             "rank": step.rank,
             "requirements": step.requirements,
             **step.commands,
+            "ulog_execute_attrs": "Node",
             "log": self._daemons.log_file(f"jobs{step.schedd}"),
         }
         self._clusters[batch] = self._daemons.submit(
@@ -173,7 +177,7 @@ def read_runs(event_log: str, batches: Mapping[int, Batch]) -> list[Run]:
     for code, cluster, proc, stamp, body in _EVENT.findall(event_log):
         when = datetime.fromisoformat(stamp).timestamp()
         if code == _EXECUTING and (place := _PLACE.search(body)):
-            slot = f"{place['slot']}@{place['startd']}"
+            slot = f"{place['slot']}@{place['node']}"
             current[cluster, proc] = Run(batches[int(cluster)], int(proc), slot, int(place["cpus"]), when)
             runs.append(current[cluster, proc])
         elif code in _ENDINGS and (run := current.pop((cluster, proc), None)):
