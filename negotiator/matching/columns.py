@@ -95,6 +95,12 @@ class Group:
         self._parent_size = parent.size
         self._last_spread: tuple[Mask, Mask] = ALL, ALL
 
+    def position(self, parent_row: int) -> int | None:
+        if len(self.rows) == self._parent_size:
+            return parent_row
+        position = int(self.rows.searchsorted(parent_row))
+        return position if position < len(self.rows) and self.rows[position] == parent_row else None
+
     def spread(self, mask: Mask) -> Mask:
         """A mask of the group's rows as one of the parent's, set on all other rows."""
         if mask is ALL or len(self.rows) == self._parent_size:

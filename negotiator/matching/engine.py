@@ -44,12 +44,19 @@ class Engine:
                 self._problems.add(expression, str(parsed))
                 return _ALL_ERROR
             site = self._memo.site(parsed.root, frame, my, truth_only)
+        self.select(job)
+        return self._value(site, site)
+
+    def select(self, job: Ad) -> None:
+        """Begins a run."""
         if job is not self._job:
             self._job = job
             self._job_texts.clear()
             self._job_texts.update(zip(job.positions, map(job.texts.__getitem__, job.positions.values()), strict=True))
         self._this_run.clear()
-        return self._value(site, site)
+
+    def vector(self, site: Site) -> Vector:
+        return site.literal or self._value(site, site)
 
     def _value(self, site: Site, reader: Site) -> Vector:
         job = self._job_texts

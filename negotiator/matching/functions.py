@@ -55,7 +55,7 @@ def _distinct_inputs(operands: Sequence[Vector], size: int) -> tuple[Rows | None
     """The distinct tuples of operand values, and which of them each row has (None if there is just one)."""
     codings = {at: operand.coding(size) for at, operand in enumerate(operands) if not operand.is_constant}
     if not codings:
-        return None, [tuple(operand.first_value() for operand in operands)]
+        return None, [tuple(operand.at(0) for operand in operands)]
     if len(codings) == 1:
         ((at, (codes, values)),) = codings.items()
         varying, count = {at: values}, len(values)
@@ -63,7 +63,7 @@ def _distinct_inputs(operands: Sequence[Vector], size: int) -> tuple[Rows | None
         examples, codes = distinct_rows((own for own, _ in codings.values()), size)
         varying = {at: np.array(values, object)[own[examples]].tolist() for at, (own, values) in codings.items()}
         count = len(examples)
-    arguments = (varying.get(at) or [operand.first_value()] * count for at, operand in enumerate(operands))
+    arguments = (varying.get(at) or [operand.at(0)] * count for at, operand in enumerate(operands))
     return codes, list(zip(*arguments, strict=True))
 
 

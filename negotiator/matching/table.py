@@ -15,10 +15,11 @@ from negotiator.matching.functions import Library
 from negotiator.matching.problems import Problem, ProblemLog
 from negotiator.matching.reach import Reads, Side
 from negotiator.matching.references import job_references
-from negotiator.matching.scalars import Value, is_true, match_literal, to_number, to_python
+from negotiator.matching.scalars import Compound, Special, Value, is_true, match_literal, to_number, to_python
 from negotiator.matching.sites import Memo
 from negotiator.matching.syntax import ParseError, conjuncts, parse
 from negotiator.matching.vectors import NONE, Mask, Rows, Vector, both, either
+from negotiator.matching.what_if import WhatIf
 from protocol.ad import Ad
 
 __all__ = ["Clause", "EvaluationCache", "Problem", "Rows", "Side", "SlotTable"]
@@ -87,7 +88,7 @@ class SlotTable:
         vector = self._run(_MATCH, job, Side.JOB, truth_only=True)
         result = self._spread(vector.truth, rows)
         for at, row in self._positions(vector.deferred, rows):
-            result[at] = self.matches_one(job, row)
+            result[at] = self._from_library(_MATCH, job, row, Side.JOB, {}) is True
         return result
 
     def truths(
@@ -108,7 +109,7 @@ class SlotTable:
         distinct = list(map(to_python, scalars))
         result = [distinct[code] for code in (codes if rows is None else codes[rows]).tolist()]
         for at, row in self._positions(either(vector.compound, vector.deferred), rows):
-            result[at] = self.value(expression, job, row, my=my)
+            result[at] = self._from_library(expression, job, row, my, {})
         return result
 
     def value(
@@ -121,13 +122,10 @@ class SlotTable:
         changes: Mapping[str, str] | None = None,
     ) -> Value:
         """The value on one slot, as if it had these `changes`."""
-        slot, job = _SlotView(self._ads[row], self._frame, row, changes), _NO_JOB if job is None else job
-        outcome = self._cache.outcome(expression, (slot, job) if my is Side.SLOT else (job, slot), self._now)
-        self._problems.add_faults(outcome.faults, my, int(row), job)
-        return to_python(outcome.value)
+        return self._one(expression, _NO_JOB if job is None else job, row, my, changes, truth_only=False)
 
     def matches_one(self, job: Ad, row: int, changes: Mapping[str, str] | None = None) -> bool:
-        return self.value(_MATCH, job, row, my=Side.JOB, changes=changes) is True
+        return self._one(_MATCH, job, row, Side.JOB, changes, truth_only=True) is True
 
     def reads(self, expression: str, job: Ad | None, *, my: Side = Side.SLOT) -> frozenset[str]:
         """The lower-case names, in either ad, that evaluating `expression` may look up on any row."""
@@ -167,6 +165,24 @@ class SlotTable:
             return Vector.of_truth(NONE)
         return self._engine.run(expression, _NO_JOB if job is None else job, my, self._frame, truth_only=truth_only)
 
+    def _one(
+        self, expression: str, job: Ad, row: int, my: Side, changes: Mapping[str, str] | None, *, truth_only: bool
+    ) -> Value:
+        changes = {name.lower(): text for name, text in changes.items()} if changes else {}
+        # Only an expression that has been asked of every row is worth computing for every row.
+        if site := self._frame.sites.get((expression, my, truth_only)):
+            self._engine.select(job)
+            value = WhatIf(self._engine, self._memo, job, changes).value(site, row)
+            if value is not Special.FAILED and not isinstance(value, Compound):
+                return to_python(value)
+        return self._from_library(expression, job, row, my, changes)
+
+    def _from_library(self, expression: str, job: Ad | None, row: int, my: Side, changes: Mapping[str, str]) -> Value:
+        slot, job = _SlotView(self._ads[row], self._frame, row, changes), _NO_JOB if job is None else job
+        outcome = self._cache.outcome(expression, (slot, job) if my is Side.SLOT else (job, slot), self._now)
+        self._problems.add_faults(outcome.faults, my, int(row), job)
+        return to_python(outcome.value)
+
     def _converted(
         self, convert: Callable[[Value], float], expression: str, job: Ad | None, rows: Rows | None, my: Side
     ) -> NDArray[Any]:
@@ -176,7 +192,7 @@ class SlotTable:
             return known[1]
         result = self._spread(vector.truth, rows) if convert is is_true else vector.numbers(len(self), rows)
         for at, row in self._positions(vector.deferred, rows):
-            result[at] = convert(self.value(expression, job, row, my=my))
+            result[at] = convert(self._from_library(expression, job, row, my, {}))
         result.flags.writeable = False
         if vector.deferred is NONE:
             # Holding `rows` keeps its id from being reused.
@@ -211,9 +227,8 @@ class _SlotView:
 
     __slots__ = ("_ad", "_changes", "_frame", "_row")
 
-    def __init__(self, ad: Ad, frame: WholeFrame, row: int, changes: Mapping[str, str] | None) -> None:
-        self._ad, self._frame, self._row = ad, frame, row
-        self._changes = {name.lower(): text for name, text in changes.items()} if changes else {}
+    def __init__(self, ad: Ad, frame: WholeFrame, row: int, changes: Mapping[str, str]) -> None:
+        self._ad, self._frame, self._row, self._changes = ad, frame, row, changes
 
     def text(self, name: str) -> str | None:
         if name in self._changes:

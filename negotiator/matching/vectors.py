@@ -181,11 +181,13 @@ class Vector:
             self._coding = codes, values
         return self._coding
 
-    def first_value(self) -> Scalar:
-        """The value of a constant."""
-        kind, _, data = self.parts[0]
-        value: Scalar = _PLACEHOLDERS[kind] if data is None else data.item()
-        return value
+    def at(self, row: int) -> Scalar:
+        """A compound or deferred row gives a placeholder."""
+        for kind, where, data in self.parts:
+            if where is ALL or where[row]:
+                value: Scalar = _PLACEHOLDERS[kind] if data is None else data.item(row if data.ndim else 0)
+                return value
+        raise IndexError(row)
 
     def equals_string(self, data: Data, string: str, *, exact: bool) -> Mask:
         """Where `data`, this vector's strings, equal `string`."""

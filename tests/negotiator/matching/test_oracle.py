@@ -17,6 +17,7 @@ STRINGS = ['""', '"x"', '"X"', '"y,x"', '"1"', '"a"', '"B + 1"', '"é"', '"É"',
 WORDS = ["true", "FALSE", "undefined", "error"]
 COMPOUNDS = ["{}", '{1,"x"}', "{a, 2}", "{[a = 1], [c = 2]}", "[a = 2; c = B]", "absTime(9)"]
 BINARY = "+ - * / % < <= > >= == != =?= =!= is isnt && || && || & | ^".split()  # noqa: SIM905
+PLAIN = ["+", "-", "*", "<", "<=", ">", ">=", "==", "!=", "&&", "||"]
 PATTERNS = [
     *(f"{{}} {operator} {{}}" for operator in BINARY),
     *(f"({{}} {operator} {{}})" for operator in BINARY),
@@ -148,6 +149,36 @@ def test_single_slots_get_the_library_s_answers_from_a_cache_that_outlives_the_t
                 assert same(evaluate(expression, slot, job, now), oracle.value(expression, job, row))
                 ours, theirs = (t.value(expression, job, row, my=Side.JOB, changes=changes) for t in (table, oracle))
                 assert same(ours, theirs)
+
+
+@quick
+@given(randoms)
+def test_a_slot_with_changes_gets_the_library_s_answers_once_the_whole_table_has_been_asked(rng):
+    numbers = INTEGERS + REALS[:6] + ["3", "4.5", "true"] * 5
+
+    def plain(depth, leaves):
+        if depth == 0 or rng.random() < 0.2:
+            return rng.choice(leaves)
+        return f"({plain(depth - 1, leaves)} {rng.choice(PLAIN)} {plain(depth - 1, leaves)})"
+
+    def ad_from(requirements):
+        texts = {name: plain(rng.choice([0, 0, 0, 1]), numbers + NAMES) for name in rng.sample(NAMES, 3)}
+        return Ad(texts | {"Requirements": requirements.replace("@", rng.choice(numbers))})
+
+    policies = [" && ".join(plain(1, [*REFERENCES[:8], "@"]) for _ in range(2)) for _ in range(3)]
+    slots, expression = [ad_from(rng.choice(policies[:2])) for _ in range(5)], plain(2, REFERENCES + numbers)
+    table, oracle = SlotTable(slots, NOW), NaiveTable(slots, NOW)
+    assert_same_answers(table, oracle, expression, ad_from("true"))
+
+    for job in (ad_from("true"), ad_from(policies[2]), *ads_from(rng, 1)):
+        for row, my in enumerate(rng.choices(list(Side), k=5)):
+            changes = {
+                name: rng.choice(rng.choice([numbers, numbers, LITERALS, NAMES])) for name in rng.sample(NAMES, 2)
+            }
+            note(ascii((dict(slots[row]), changes, dict(job), expression)))
+            assert table.matches_one(job, row, changes) == oracle.matches_one(job, row, changes)
+            ours, theirs = (each.value(expression, job, row, my=my, changes=changes) for each in (table, oracle))
+            assert same(ours, theirs)
 
 
 @quick

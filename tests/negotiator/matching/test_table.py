@@ -156,3 +156,11 @@ def test_a_problem_reads_as_a_log_line():
         "slot slot1@node: rank: ends too soon",
         "job 7.0: rank: unexpected ')' at character 1",
     ]
+
+
+def test_cutting_a_slot_down_needs_no_library_call(library_calls):
+    table = SlotTable(slots(9, Start="MY.Memory > 0 && (TARGET.Spare =?= undefined || Memory > Spare)"), NOW)
+    table.matches(JOB)
+
+    assert [table.matches_one(JOB, 8, {"Memory": str(left)}) for left in (4, 2, 0)] == [True, True, False]
+    assert library_calls == []

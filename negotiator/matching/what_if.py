@@ -1,0 +1,100 @@
+"""One row of a result, as if a few of the slot's attributes were different: a partitionable slot cut down.
+
+What does not read a changed attribute is picked from the remembered vectors. What does is nearly always a sum or a
+comparison of plain numbers; for anything else the answer is FAILED, and the caller asks the library.
+"""
+
+import operator
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from negotiator.matching.engine import Engine
+from negotiator.matching.reach import Side
+from negotiator.matching.scalars import Scalar, Special, is_true, literal_value
+from negotiator.matching.sites import Memo, Site
+from negotiator.matching.syntax import Form, ParseError, parse
+from protocol.ad import Ad
+
+_FAILED, _SLOT, _JOB, _OPERATOR = Special.FAILED, Side.SLOT, Side.JOB, Form.OPERATOR
+_MOST_FORMULAS = 20
+_EXACT = 2**53  # below it, Python's arithmetic is the library's
+_ON_NUMBERS: dict[str, Callable[[Any, Any], bool | int | float]] = {
+    "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge, "==": operator.eq, "!=": operator.ne,
+    "+": operator.add, "-": operator.sub, "*": operator.mul,
+}
+
+
+class WhatIf:
+    """`changes` has lower-case names. The engine must already have selected `job`."""
+
+    def __init__(self, engine: Engine, memo: Memo, job: Ad, changes: Mapping[str, str]) -> None:
+        self._engine, self._memo, self._job, self._changes = engine, memo, job, changes
+        self._changed = {(_SLOT, name) for name in changes}
+        self._formulas = 0
+
+    def value(self, site: Site, row: int) -> Scalar:
+        if self._changed.isdisjoint(site.reads):
+            vector = self._engine.vector(site)
+            if self._changed.isdisjoint(site.reads):  # evaluating it may have shown that it reads more
+                return vector.at(row)
+        if site.reference:
+            return self._reference(site, row)
+        if site.node.form is not _OPERATOR:
+            return _FAILED
+        sign, operands = site.node.label, site.operands or self._memo.operands(site)
+        if sign in ("&&", "||"):
+            return self._junction(operands, row, decisive=sign == "||", truth_only=site.is_conjunction)
+        if len(operands) == 2 and sign in _ON_NUMBERS:
+            a, b = self.value(operands[0], row), self.value(operands[1], row)
+            if isinstance(a, int | float) and isinstance(b, int | float):
+                result = _ON_NUMBERS[sign](a, b)
+                if abs(a) < _EXACT and abs(b) < _EXACT and abs(result) < _EXACT:
+                    return result
+        return _FAILED
+
+    def _junction(self, operands: list[Site], row: int, *, decisive: bool, truth_only: bool) -> Scalar:
+        for operand in operands:
+            value = self.value(operand, row)
+            if value is decisive:
+                return value
+            if type(value) is not bool:
+                if value is _FAILED or not truth_only:
+                    return _FAILED
+                if not is_true(value):
+                    return False
+        return not decisive
+
+    def _reference(self, site: Site, row: int) -> Scalar:
+        name = site.name
+        for side in site.search_order:
+            if side != _SLOT:
+                text = self._job.text(name)
+            elif (text := self._changes.get(name)) is None:
+                text = site.frame.column(name).texts[row]
+            if text is None:
+                continue
+            if (value := literal_value(text)) is not None:
+                return value
+            self._formulas += 1
+            if self._formulas > _MOST_FORMULAS or (side == _SLOT and name in self._changes):
+                return _FAILED
+            return self._slot_formula(site, row) if side == _SLOT else self._job_formula(site, text, row)
+        return _FAILED
+
+    def _job_formula(self, site: Site, text: str, row: int) -> Scalar:
+        parsed = parse(text)
+        if isinstance(parsed, ParseError):
+            return _FAILED
+        return self.value(self._memo.site(parsed.root, site.frame, _JOB, site.truth_only), row)
+
+    def _slot_formula(self, site: Site, row: int) -> Scalar:
+        """The row is in one group, or in one for each term that must hold."""
+        value: Scalar = _FAILED
+        for group in site.frame.grouping(site.name, site.frame.column(site.name), by_term=site.truth_only).groups:
+            if (position := group.position(row)) is not None:
+                if isinstance(group.parsed, ParseError):
+                    return _FAILED
+                value = self.value(self._memo.site(group.parsed.root, group.frame, _SLOT, site.truth_only), position)
+                if not is_true(value):
+                    break
+        return value
