@@ -50,6 +50,8 @@ def _unsafe_to_reuse(ground: Ground, contenders: Mapping[str, Contender], grants
     waiting = [demand for lane in lanes for demand in _waiting(lane)]
     scarce = {d.reason.limit for d in waiting if isinstance(d.reason, reasons.LimitReached | reasons.LimitHeld)}
     overtaking = set().union(*map(_overtaking, lanes))
+    # A 23.9 schedd finds no job for such a claim by itself, so each match must name one.
+    limited_by_slot = {demand.request for lane in lanes for demand in lane.demands if demand.limits is None}
     owed = np.zeros(len(ground.market.slots), dtype=np.bool_)
     excess = {name: ground.usage.held[(p := Party("submitter", name))] - ground.entitled[p] for name in contenders}
     for matching in {id(d.matching): d.matching for d in waiting if _is_owed(ground, d)}.values():
@@ -59,7 +61,8 @@ def _unsafe_to_reuse(ground: Ground, contenders: Mapping[str, Contender], grants
         on_loan = excess[submitter] > 0 and owed[ground.market.row_of[grant.slot.key]]
         if on_loan:
             excess[submitter] -= weight
-        if on_loan or not scarce.isdisjoint(units(limits)) or (grant.request.queue, limits) in overtaking:
+        contested = not scarce.isdisjoint(units(limits)) or (grant.request.queue, limits) in overtaking
+        if on_loan or contested or grant.request in limited_by_slot:
             yield grant
 
 
@@ -91,7 +94,7 @@ def _tail(ground: Ground, row: int, partition: Partition) -> list[Grant]:
         return partition.grants
     reusable = [grant for grant in partition.grants if grant.handover is Handover.WHOLE]
     plain = Counter(grant.request.queue for grant in reusable if not grant.claim.limits)
-    if plain:
+    if plain and not partition.grants[0].slot.can_be_held:
         queue = plain.most_common(1)[0][0]
         tail = [grant for grant in reusable if grant.request.queue == queue and not grant.claim.limits]
     else:

@@ -112,8 +112,7 @@ def _is_evictable(slot: Slot, policy: Policy) -> bool:
 
 
 def _route(slot: Slot) -> tuple[frozenset[int], str | None]:
-    holder = slot.ad.string("RemoteScheddName") if slot.partitionable and slot.claimed else None
-    return _families(slot.key.address), holder
+    return _families(slot.key.address), slot.holder
 
 
 _IPV4, _IPV6, _EITHER = frozenset({4}), frozenset({6}), frozenset({4, 6})

@@ -102,6 +102,9 @@ class Seeker:
             depth_first = ground.policy.ranking.depth_first
             self._free = FreeSearch(demand, self._allowed, ground.market, ground.partitions, ground.ranker, depth_first)
         while self._free and (option := self._free.best()):
+            if self._is_handed_to_another(option.row):
+                self._free.refuse(option, and_dearer=False)
+                continue
             if self._admit(option.claim):
                 return option
             by_weight = isinstance(self._obstacle, reasons.CeilingReached | reasons.QuotaReached)
@@ -110,6 +113,13 @@ class Seeker:
             self._free.refuse(option, and_dearer=by_weight)
         self._free, self._may_be_free = None, False
         return None
+
+    def _is_handed_to_another(self, row: int) -> bool:
+        """Without single-job matches, the first queue to get a piece of a partitionable slot can take all of it."""
+        partition = self._ground.partitions.at.get(row)
+        if self._ground.policy.single_job_matches or not (partition and partition.grants):
+            return False
+        return partition.grants[0].request.queue != self.demand.request.queue
 
     def _several(self, needed: Merit) -> Option | None:
         ground, demand = self._ground, self.demand

@@ -10,6 +10,8 @@ from negotiator.shares.amounts import Amount, exact
 from protocol.ad import Ad
 
 _DYNAMIC_NAME = re.compile(r"([^@]*)_[0-9]+(@.*)?", re.DOTALL)
+_HEAVIEST = 10**15
+"""Far above any real weight, and low enough that no sum of usage leaves the range of a float."""
 
 
 class SlotKey(NamedTuple):
@@ -50,6 +52,16 @@ class Slot:
         return self.arriving or self.running
 
     @property
+    def can_be_held(self) -> bool:
+        """Whether a schedd may claim this partitionable slot itself. It then keeps its id and has no leftovers."""
+        return self.partitionable and "MaxClaimTime" in self.ad
+
+    @property
+    def holder(self) -> str | None:
+        """The schedd that has claimed this partitionable slot itself, and that alone may cut it."""
+        return self.ad.string("RemoteScheddName") if self.partitionable and self.claimed else None
+
+    @property
     def for_matching(self) -> Ad:
         replacement = self.ad.text("NegotiatorRequirements")
         return self.ad if replacement is None else self.ad.updated({"Requirements": replacement})
@@ -71,7 +83,8 @@ def read_slot(ad: Ad, weighing: Weighing) -> Slot:
     weight = usable_weight(value)
     claimed = ad.string("State") in ("Claimed", "Preempting")
     running = arriving = None
-    if claimed:
+    # What is left of a claimed partitionable slot is still free, although its ad names whoever cut it last.
+    if claimed and not partitionable:
         discounted = weighing.discount_suspended and ad.string("Activity") == "Suspended"
         running = _claim(ad, "AccountingGroup", "RemoteUser", "ConcurrencyLimits", 0 if discounted else weight)
         arriving = _claim(ad, "PreemptingAccountingGroup", "PreemptingUser", "PreemptingConcurrencyLimits", weight)
@@ -79,9 +92,9 @@ def read_slot(ad: Ad, weighing: Weighing) -> Slot:
 
 
 def usable_weight(value: object) -> Amount:
-    """An evaluated `SlotWeight`. As in stock, one that is negative or no number counts as 1."""
+    """An evaluated `SlotWeight`. As in stock, one that is negative or no number counts as 1; so does an absurd one."""
     weight = exact(value)
-    return 1 if weight is None or weight < 0 else weight
+    return weight if weight is not None and 0 <= weight <= _HEAVIEST else 1
 
 
 def _claim(ad: Ad, group: str, user: str, limits: str, weight: Amount) -> Claim | None:

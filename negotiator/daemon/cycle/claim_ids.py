@@ -15,6 +15,8 @@ class ClaimIds:
     def __init__(self) -> None:
         self._private: dict[SlotKey, Ad] = {}
         self._spent: dict[SlotKey, set[str]] = {}
+        self._lasting: dict[SlotKey, str | None] = {}
+        """Slots whose one id serves again after their next update, and the update in which it was spent."""
 
     def replace(self, private_ads: Iterable[Ad]) -> None:
         self._private = {}
@@ -22,6 +24,9 @@ class ClaimIds:
 
     def update(self, private_ads: Iterable[Ad]) -> None:
         self._private.update((_key(ad), ad) for ad in private_ads)
+        for key in [key for key, spent_in in self._lasting.items() if self._update_number(key) != spent_in]:
+            del self._lasting[key]
+            self._spent[key] = set()
 
     def forget_spent(self, except_on: Collection[SlotKey]) -> None:
         """A startd renews an id only when it is used, so one whose match came to nothing must serve again."""
@@ -29,15 +34,18 @@ class ClaimIds:
 
     def renewed(self) -> set[SlotKey]:
         """The slots that no longer advertise any id that was spent."""
-        return {key for key, spent in self._spent.items() if spent.isdisjoint(self._advertised(key))}
+        return set(filter(self.shows_every_claim, self._spent))
+
+    def shows_every_claim(self, key: SlotKey) -> bool:
+        """Whether the slot has replaced all its spent ids. One with several can have some unspent before that."""
+        return self._spent.get(key, set()).isdisjoint(self._advertised(key))
 
     def has_unspent(self, key: SlotKey) -> bool:
         return bool(self._unspent(key)) if key in self._spent else key in self._private
 
     def agree_with(self, slot: Slot) -> bool:
         """Whether the public and private ads come from one update. If not, the id may belong to another claim."""
-        private = self._private.get(slot.key)
-        theirs = private and private.text("UpdateSequenceNumber")
+        theirs = self._update_number(slot.key)
         return not theirs or theirs == (slot.ad.text("UpdateSequenceNumber") or theirs)
 
     def can_claim(self, slot: Slot) -> bool:
@@ -52,7 +60,12 @@ class ClaimIds:
         if not ids or not all(evicted):
             return None
         self._spent.setdefault(slot.key, set()).update(ids)
+        if slot.can_be_held:
+            self._lasting[slot.key] = self._update_number(slot.key)
         return " ".join([*ids, *evicted, ""]) if evicted else ids[0]
+
+    def _update_number(self, key: SlotKey) -> str | None:
+        return self._private[key].text("UpdateSequenceNumber") if key in self._private else None
 
     def _unspent(self, key: SlotKey) -> list[str]:
         return [each for each in self._advertised(key) if each not in self._spent.get(key, ())]

@@ -126,12 +126,17 @@ class Delivery:
         while line and slot.ad is not line[0].slot.ad and not _still_fits(line[0].grant, slot):
             line.popleft()
             self.withdrawn += 1
-        if line and self._depot.claim_ids.can_claim(slot):
+        if line and self._can_send(line[0], slot):
             match = line.popleft()
             match.slot = slot
             self._couriers[match.grant.request.queue].ready.append(match)
         elif line:
             self._awaited[slot.key] = time.monotonic()
+
+    def _can_send(self, match: Match, slot: Slot) -> bool:
+        """A whole match could take the room of earlier ones, so it waits until their claims are made."""
+        claim_ids = self._depot.claim_ids
+        return claim_ids.can_claim(slot) and (match.is_single or claim_ids.shows_every_claim(slot.key))
 
     async def _await_renewals(self) -> None:
         quiet = time.monotonic() - max(self._awaited.values(), default=time.monotonic())
@@ -145,7 +150,8 @@ class Delivery:
             self._awaited.clear()
             return
         for slot in renewed:
-            if self._awaited.pop(slot.key, None):
+            if slot.key in self._awaited and self._can_send(self._waiting[slot.key][0], slot):
+                del self._awaited[slot.key]
                 self._offer_next(slot)
         silent = [key for key, since in self._awaited.items() if time.monotonic() - since > _PATIENCE_SECONDS]
         if silent:
@@ -156,4 +162,6 @@ class Delivery:
 
 
 def _still_fits(grant: Grant, slot: Slot) -> bool:
+    if slot.holder not in (None, grant.request.queue.schedd):
+        return False
     return evaluate("MY.Requirements && TARGET.Requirements", grant.job, slot.for_matching, int(time.time())) is True

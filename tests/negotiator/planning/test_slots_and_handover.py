@@ -53,6 +53,18 @@ def test_one_knob_turns_single_job_matches_off():
     assert set(handovers(pool)) == {WHOLE}
 
 
+def test_without_single_job_matches_no_partitionable_slot_is_split_between_queues():
+    grants = Pool(pslots=[4, 4], NEGOTIATOR_SINGLE_JOB_MATCHES=False).users("ab").cycle().grants
+
+    assert list(Counter((grant.slot.key, grant.request.queue) for grant in grants).values()) == [4, 4]
+
+
+def test_a_limit_that_depends_on_the_slot_means_single_jobs():
+    pool = Pool(static=2).users("a", 2, ConcurrencyLimits='strcat("net", TARGET.SlotID)')
+
+    assert handovers(pool) == [SINGLE_JOB] * 2
+
+
 def test_a_slots_own_restriction_is_left_alone():
     pool = Pool(LIC_LIMIT=1).users("a", ConcurrencyLimits='"lic"')
     pool.add_slots(RestrictToAuthenticatedIdentity="true")
