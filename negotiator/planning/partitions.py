@@ -87,7 +87,7 @@ class Partitions:
                 left, lambda name: table.value(f"MY.Request{name}", job, row, my=Side.JOB, changes=changes)
             )
         else:
-            needed = {name: fixed[name] for name in left}
+            needed = {name: fixed.get(name, 0) for name in left}
         return carving.rounded(needed, left) if needed is not None and carving.fits(needed, left) else None
 
     def weight(self, row: int, resources: Resources) -> Amount:
