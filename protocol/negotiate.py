@@ -109,8 +109,12 @@ class Schedds:
         self._locks = WeakValueDictionary[str, asyncio.Lock]()
 
     def close(self) -> None:
-        while self._idle:
-            self._idle.popitem()[1].close()
+        self.retain(())
+
+    def retain(self, addresses: Iterable[Address | str]) -> None:
+        """Close the sockets to all other schedds."""
+        for key in self._idle.keys() - map(_key, addresses):
+            self._idle.pop(key).close()
 
     @asynccontextmanager
     async def conversation(

@@ -92,6 +92,10 @@ class _Lines(dict[bytes, tuple[str, str]]):
         self._counted = counted
         self._size = 0
 
+    def clear(self) -> None:
+        super().clear()
+        self._size = 0
+
     def __missing__(self, piece: bytes) -> tuple[str, str]:
         line = piece[4:] if self._counted else piece
         if self._counted and (0 in line or int.from_bytes(piece[:4]) != len(line) + 1):
@@ -101,7 +105,6 @@ class _Lines(dict[bytes, tuple[str, str]]):
         self._size += 2 * len(piece) + self._OVERHEAD
         if self._size > self._BUDGET:
             self.clear()
-            self._size = 0
         name, text = _attribute(line)
         attribute = self[piece] = sys.intern(name), text
         return attribute
@@ -109,6 +112,12 @@ class _Lines(dict[bytes, tuple[str, str]]):
 
 _EMPTY_TRAILER = {counted: encode(["", ""], counted) for counted in (False, True)}
 _LINES = {False: _Lines(counted=False), True: _Lines(counted=True)}
+
+
+def forget_lines() -> None:
+    """For the end of a round of queries. Times, job ids and claim ids never recur, and would only pile up."""
+    for lines in _LINES.values():
+        lines.clear()
 
 
 class Reader:

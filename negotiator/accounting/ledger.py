@@ -56,6 +56,9 @@ class Ledger:
     def names(self) -> list[str]:
         return self.table.names(CUSTOMER)
 
+    def has(self, name: str, attribute: str) -> bool:
+        return attribute in self.table.records.get(CUSTOMER + name, ())
+
     def number(self, name: str, attribute: str, default: float = 0.0) -> float:
         return self.table.number(CUSTOMER + name, attribute, default)
 
@@ -91,6 +94,11 @@ class Ledger:
         unset = {"Ceiling": -1, "Floor": 0, "PriorityFactor": self.rules.default_factor}[attribute]
         earlier = LEASABLE[attribute](self.number(name, f"{attribute}PreLeaseValue", unset))
         self.assign(name, **{attribute: earlier, f"{attribute}LeaseExpiration": 0})
+
+    def shift(self, seconds: int) -> None:
+        """The clock was set by this much, which is no time to charge for."""
+        if self.last_update:
+            self.table.assign(CLOCK, LastUpdateTime=self.last_update + seconds)
 
     def decay(self, now: float) -> None:
         """Move every priority towards the usage since the last update. A clock that went back charges nothing."""

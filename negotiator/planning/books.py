@@ -1,6 +1,7 @@
 """What a negotiator remembers from one plan to the next, and how a snapshot is made from it."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 from negotiator.accounting.ledger import Holding, Ledger
 from negotiator.planning.outcomes import Outcomes
@@ -25,6 +26,12 @@ class Books:
         self.ledger.expire_leases(now)
         self.ledger.decay(now)
 
+    def shift(self, seconds: int) -> None:
+        """The clock was set by this much. Every moment that is remembered moves with it."""
+        self.ledger.shift(seconds)
+        self.outcomes.shift(seconds)
+        self._carries = {party: replace(each, updated=each.updated + seconds) for party, each in self._carries.items()}
+
     def snapshot(
         self, slots: Sequence[Slot], requests: Sequence[Request], unavailable: Collection[SlotKey], now: int
     ) -> Snapshot:
@@ -44,7 +51,7 @@ class Books:
             slots,
             requests,
             standings={name: self.ledger.standing(name) for name in sorted(names)},
-            unavailable=frozenset(promised.union(unavailable)),
+            unavailable=frozenset(promised.union(self.outcomes.being_cut, unavailable)),
             in_flight=in_flight,
             back_offs=self.outcomes.back_offs,
             carries=self._carries,
@@ -60,7 +67,9 @@ class Books:
 
     def close_cycle(self, plan: Plan) -> None:
         self._carries = dict(plan.carries)
-        self._overdue = frozenset(each.request.kind for each in plan.rejections if isinstance(each.reason, OutOfTime))
+        late = frozenset(each.request.kind for each in plan.rejections if isinstance(each.reason, OutOfTime))
+        # Those that have had their turn get no other until all have.
+        self._overdue = late & self._overdue or late
 
 
 def _holding(slot: SlotKey, claim: Claim) -> Holding:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from enum import Enum, auto
 from typing import NamedTuple
 
-from negotiator.planning.plan import Grant
+from negotiator.planning.plan import Grant, Handover
 from negotiator.planning.slots import Claim, Slot, SlotKey
 from negotiator.planning.snapshot import BackOff, InFlight, JobId, JobKind, Request
 
@@ -30,8 +30,11 @@ class Sent:
     time: int
     job_starts: int | None
     """The machine's count of started jobs before the match."""
+    heard: int | None
+    """The LastHeardFrom of the ad that was matched."""
     earlier: frozenset[_Tenancy]
     """The claims that the slot and its dynamic slots had before."""
+    from_leftovers: bool
 
 
 class Refusal(NamedTuple):
@@ -59,6 +62,11 @@ class Outcomes:
         return [sent.match for sent in self._sent]
 
     @property
+    def being_cut(self) -> set[SlotKey]:
+        """The slots whose leftovers a schedd is still taking, so that their ads show room that is already gone."""
+        return {sent.match.slot for sent in self._sent if sent.from_leftovers and sent.match.acknowledged}
+
+    @property
     def back_offs(self) -> list[BackOff]:
         return [BackOff(kind, slot, until) for (kind, slot), (until, _) in self._back_offs.items()]
 
@@ -67,7 +75,13 @@ class Outcomes:
         key = grant.slot.key
         match = InFlight(key, grant.claim, tuple(victim.key for victim in grant.victims), acknowledged)
         earlier = frozenset(self._tenancies.get(key, ()))
-        self._sent.append(Sent(match, grant.request.kind, job, now, grant.slot.ad.integer("JobStarts"), earlier))
+        job_starts, heard = map(grant.slot.ad.integer, ("JobStarts", "LastHeardFrom"))
+        from_leftovers = grant.handover is Handover.LEFTOVERS
+        self._sent.append(Sent(match, grant.request.kind, job, now, job_starts, heard, earlier, from_leftovers))
+
+    def shift(self, seconds: int) -> None:
+        self._sent = [replace(sent, time=sent.time + seconds) for sent in self._sent]
+        self._back_offs = {key: (until + seconds, length) for key, (until, length) in self._back_offs.items()}
 
     def review(
         self,
@@ -131,7 +145,9 @@ class _Evidence:
                 return _Outcome.PENDING
             nothing_started = sent.job_starts is not None and slot.ad.integer("JobStarts") == sent.job_starts
             return _Outcome.REFUSED if nothing_started and sent.kind in self._wanted else _Outcome.OVER
-        never_asked = (slot.ad.integer("LastHeardFrom") or 0) >= sent.time + _CLAIMING_SECONDS
+        # LastHeardFrom is by the collector's clock, which may be far ahead of ours.
+        heard = slot.ad.integer("LastHeardFrom") or 0
+        never_asked = heard != sent.heard and min(heard, self._now) >= sent.time + _CLAIMING_SECONDS
         return _Outcome.OVER if never_asked or age >= self._timeout else _Outcome.PENDING
 
     def without_explained(self, sent: Sent) -> Sent:

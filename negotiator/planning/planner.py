@@ -87,7 +87,7 @@ def _survey(snapshot: Snapshot, policy: Policy, group_quotas: Mapping[str, Quota
     market = Market(snapshot, policy, attributes, make_table)
     partitions = Partitions(market, policy.weighing, make_table, snapshot.now)
     appraiser, ranker = Appraiser(market, partitions, snapshot.now), Ranker(market, policy.ranking)
-    entitled: dict[Party, Amount] = {}
+    entitled: dict[Party, Amount] = defaultdict(int)  # Those whose claims weigh nothing are in no tree.
     evictions = Evictions(market, partitions, ranker, policy.preemption, EvictionJudge(usage, entitled))
     return Ground(snapshot, policy, usage, attributes, market, partitions, appraiser, ranker, evictions, entitled)
 

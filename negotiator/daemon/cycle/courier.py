@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from negotiator.daemon.cycle.gathering import Offer, whole_list
+from negotiator.daemon.cycle.gathering import Offer, read_list
 from negotiator.daemon.cycle.match_ads import match_ad, rejection_ad
 from negotiator.daemon.cycle.match_log import MatchLog
 from negotiator.daemon.cycle.talks import Talks
@@ -82,6 +82,8 @@ class Courier:
             await self._ask_again()
         while self._talks.has_time(self.submitter.queue) and (matches := self._assign_jobs()):
             await self._send(matches)
+            if self.ready:
+                await self._ask_again()
         self._is_fresh = False
 
     async def send_rejections(self, rejections: Sequence[Rejection]) -> None:
@@ -109,7 +111,8 @@ class Courier:
         idle = self._idle.get(match.autocluster)
         if not (self._allowance and idle and idle.count and (idle.heads or not match.is_single)):
             return False
-        match.names_job_first = bool(idle.heads)
+        # Every node of a parallel job has the same id, so that id is still offered after a match.
+        match.names_job_first = bool(idle.heads) and not self.submitter.queue.is_parallel
         match.job = idle.named = idle.heads.popleft() if idle.heads else idle.named
         idle.count -= 1
         self._allowance -= 1
@@ -127,8 +130,8 @@ class Courier:
                 for match, claim in claims.items():
                     assert match.job
                     await talk.match(claim, match_ad(match.grant, match.slot, match.job, extra))
-            # Nothing acknowledges a match, but the schedd answers a later question only once it has read them all.
-            await self._ask_again()
+                # Nothing acknowledges a match, but a question behind them is answered only once all are read.
+                await talk.requests(1)
             acknowledged = True
         finally:
             for match in claims:
@@ -146,11 +149,10 @@ class Courier:
                 self._dispatcher.withdraw(match)
 
     async def _idle_now(self, autoclusters: Collection[int]) -> dict[int, _Idle]:
-        """With no autocluster named, only the queue's first request is asked for."""
-        only = f"member(AutoClusterId, {literal(sorted(autoclusters))})" if autoclusters else None
-        async with self._talks.open(self.submitter, only) as talk:
-            ads = await (whole_list(talk, self._talks.settings.list_size) if only else talk.requests(1))
-        return _idle_jobs(Request.read(self.submitter.queue, position, ad) for position, ad in enumerate(ads))
+        queue = self.submitter.queue
+        async with self._talks.open(self.submitter, f"member(AutoClusterId, {literal(sorted(autoclusters))})") as talk:
+            ads = await read_list(talk, self._talks.settings.list_size, lambda: self._talks.has_time(queue))
+        return _idle_jobs(Request.read(queue, position, ad) for position, ad in enumerate(ads))
 
 
 def _idle_jobs(requests: Iterable[Request]) -> dict[int, _Idle]:

@@ -11,6 +11,7 @@ import structlog
 
 from negotiator.daemon.cycle import match_log
 from negotiator.daemon.cycle.claim_ids import ClaimIds
+from negotiator.daemon.cycle.clock import Clock
 from negotiator.daemon.cycle.delivery import Delivery, Depot
 from negotiator.daemon.cycle.gathering import Gatherer, Offer
 from negotiator.daemon.cycle.report import CycleReport, Pass
@@ -31,6 +32,7 @@ from negotiator.planning.slots import Slot, SlotKey
 from negotiator.planning.snapshot import JobId, Request, Snapshot
 from protocol.ad import Ad
 from protocol.collector import Collectors
+from protocol.errors import ProtocolError
 from protocol.negotiate import Schedds
 
 _MOST_PASSES = 3
@@ -53,6 +55,7 @@ class Memory:
     """What cycles hand on to each other, whatever the configuration."""
 
     books: Books
+    clock: Clock
     claim_ids: ClaimIds
     gatherer: Gatherer
     schedds: Schedds
@@ -80,9 +83,8 @@ class Cycle:
                 snapshot = self._take_snapshot(slots, offers)
                 plan, sound_grants = await self._plan(snapshot)
                 withdrawn = await self._deliver(snapshot, plan, sound_grants, offers)
-                if not (withdrawn and self._may_plan_again()):
+                if not (withdrawn and self._may_plan_again() and (slots := await self._gather_slots_again())):
                     break
-                slots = await self._setup.feed.slots(self._memory.claim_ids)
             self._books.close_cycle(report.plan)
         self._log.info("---------- Finished Negotiation Cycle ----------")
         return report
@@ -98,16 +100,24 @@ class Cycle:
         self._report.idle_jobs = {each.queue: each.idle_jobs for each in submitters}
         return slots, submitters
 
+    async def _gather_slots_again(self) -> list[Slot]:
+        try:
+            return await self._setup.feed.slots(self._memory.claim_ids)
+        except ProtocolError as error:
+            self._log.warning(f"  No further pass in this cycle: {error}")
+            return []
+
     def _update_priorities(self, submitters: Sequence[Submitter]) -> None:
         self._log.info("Phase 2:  Performing accounting ...")
         with self._report.timing("accounting"):
-            self._books.update_priorities(time.time())
+            self._books.update_priorities(self._memory.clock.now())
             self._books.ledger.enrol(each.queue.submitter for each in submitters)
 
     async def _gather_requests(self, slots: Sequence[Slot], submitters: Sequence[Submitter]) -> list[Offer]:
         self._log.info("Phase 3:  Sorting submitter ads by priority ...")
         schedds = self._memory.schedds
         schedds.timeout, schedds.cache_size = self._settings.gathering_timeout, self._settings.socket_cache_size
+        schedds.retain(each.queue.address for each in submitters)
         if not (slots and any(each.idle_jobs for each in submitters)):
             return []
         with self._report.timing("requests"):
@@ -120,7 +130,7 @@ class Cycle:
     def _take_snapshot(self, slots: Sequence[Slot], offers: Sequence[Offer]) -> Snapshot:
         claim_ids, outcomes, settings = self._memory.claim_ids, self._books.outcomes, self._settings
         with self._report.timing("accounting"):
-            now = int(time.time())
+            now = self._memory.clock.now()
             may_guess = len(self._report.passes) + 1 < _MOST_PASSES
             requests = [each for offer in offers for each in (offer.estimated() if may_guess else offer.offered)]
             for refusal in outcomes.review(
@@ -136,6 +146,8 @@ class Cycle:
     async def _plan(self, snapshot: Snapshot) -> tuple[Plan, list[Grant]]:
         """The plan, and those of its grants that pass the independent check."""
         self._log.info(f"Phase 4.{len(self._report.passes) + 1}:  Negotiating with schedds ...")
+        # However long a schedd kept us waiting, the others' requests must be looked at.
+        self._deadline = max(self._deadline, time.monotonic() + self._settings.budgets.cycle / 2)
         policy, make_table = self._setup.policy, partial(SlotTable, cache=self._memory.evaluations)
         with self._report.timing("matching"):
             try:
@@ -164,9 +176,10 @@ class Cycle:
         return delivery.withdrawn
 
     def _charge(self, grant: Grant, job: JobId | None, acknowledged: bool) -> None:
-        self._books.charge(grant, job, int(time.time()), acknowledged)
+        self._books.charge(grant, job, self._memory.clock.now(), acknowledged)
         if acknowledged:
             self._report.delivered.append(grant)
+            self._memory.gatherer.note_match(grant.request.queue)
 
     def _may_plan_again(self) -> bool:
         return len(self._report.passes) < _MOST_PASSES and time.monotonic() < self._deadline

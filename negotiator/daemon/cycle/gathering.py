@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from negotiator.daemon.cycle.submitters import Submitter
@@ -16,6 +16,8 @@ MOST_REQUESTS = 200_000
 """From one submitter at one schedd, in one cycle."""
 _SHARE_OF_BUDGETS = 0.5
 """Gathering leaves the rest of each time budget for delivery."""
+_PARALLEL_LAG_SECONDS = 10
+"""For a few seconds a dedicated scheduler still asks for nodes that it has got, and would keep the extra ones idle."""
 
 
 @dataclass(slots=True)
@@ -28,6 +30,8 @@ class Offer:
     usual_throttle: int
     pages: list[list[Request]] = field(default_factory=list)
     """Each is what the schedd offered in one conversation."""
+    is_unfinished: bool = False
+    """Whether we broke off the last page."""
 
     @property
     def offered(self) -> list[Request]:
@@ -62,17 +66,28 @@ class Gatherer:
     def __init__(self) -> None:
         self._resume_after: dict[Queue, Request] = {}
         self._last_asked: dict[Queue, float] = {}
+        self._stale_until: dict[Queue, float] = {}
+
+    def note_match(self, queue: Queue) -> None:
+        if queue.is_parallel:
+            self._stale_until[queue] = time.monotonic() + _PARALLEL_LAG_SECONDS
 
     async def gather(self, talks: Talks, submitters: Sequence[Submitter], idle: Mapping[Queue, int]) -> list[Offer]:
         throttle = talks.settings.usual_throttle
-        offers = {each.queue: Offer(each, idle[each.queue], throttle) for each in submitters if each.idle_jobs}
+        self._stale_until = {queue: until for queue, until in self._stale_until.items() if until > time.monotonic()}
+        waiting = (each for each in submitters if each.idle_jobs and each.queue not in self._stale_until)
+        offers = {each.queue: Offer(each, idle[each.queue], throttle) for each in waiting}
         self._resume_after = {queue: last for queue, last in self._resume_after.items() if queue in offers}
         self._last_asked = {queue: self._last_asked.get(queue, 0.0) for queue in offers}
-        deadline = time.monotonic() + talks.settings.budgets.gathering
+        budgets = talks.settings.budgets
+        deadline, knob = min(
+            (time.monotonic() + budgets.gathering, "NEGOTIATOR_PREFETCH_REQUESTS_MAX_TIME"),
+            (talks.began + _SHARE_OF_BUDGETS * budgets.cycle, "NEGOTIATOR_MAX_TIME_PER_CYCLE"),
+        )
 
         def has_time(queue: Queue) -> bool:
             if time.monotonic() > deadline:
-                talks.cut_short(queue, "NEGOTIATOR_PREFETCH_REQUESTS_MAX_TIME")
+                talks.cut_short(queue, knob)
                 return False
             return talks.has_time(queue, _SHARE_OF_BUDGETS)
 
@@ -81,15 +96,15 @@ class Gatherer:
             if not has_time(queue):
                 return
             self._last_asked[queue] = time.monotonic()
-            await _next_page(talks, offer, after=None)
             resume_after = self._resume_after.pop(queue, None)
+            await _next_page(talks, offer, after=None, read_on=lambda: not resume_after and has_time(queue))
             while _may_hide_more(offer):
                 last = max(offer.pages[-1][-1], resume_after or offer.pages[-1][-1], key=_place)
                 # The second page is always asked for, or a spent budget would never get past the first.
                 if len(offer.pages) > 1 and not has_time(queue):
                     self._resume_after[queue] = last
                     return
-                if not await _next_page(talks, offer, after=last):
+                if not await _next_page(talks, offer, after=last, read_on=lambda: has_time(queue)):
                     return
 
         longest_unasked = sorted(offers, key=self._last_asked.__getitem__)
@@ -97,21 +112,23 @@ class Gatherer:
         return [offer for queue, offer in offers.items() if offer.pages and queue not in talks.report.failed]
 
 
-async def whole_list(talk: Conversation, list_size: int) -> list[Ad]:
-    ads: list[Ad] = []
-    while not talk.exhausted:
+async def read_list(talk: Conversation, list_size: int, read_on: Callable[[], bool]) -> list[Ad]:
+    """`read_on` is asked after every `list_size` requests."""
+    ads = await talk.requests(list_size)
+    while not talk.exhausted and read_on():
         ads += await talk.requests(list_size)
         if len(ads) > MOST_REQUESTS:
             raise TooLarge(f"the schedd sent more than {MOST_REQUESTS} requests")
     return ads
 
 
-async def _next_page(talks: Talks, offer: Offer, after: Request | None) -> bool:
+async def _next_page(talks: Talks, offer: Offer, after: Request | None, read_on: Callable[[], bool]) -> bool:
     """Whether there was one."""
     if talks.settings.pause_before_requests:
         await asyncio.sleep(talks.settings.pause_before_requests)
     async with talks.open(offer.submitter, only=_comes_after(after) if after else None) as talk:
-        ads = await whole_list(talk, talks.settings.list_size)
+        ads = await read_list(talk, talks.settings.list_size, read_on)
+    offer.is_unfinished = not talk.exhausted
     start = offer.pages[-1][-1].position + 1 if offer.pages else 0
     page = [Request.read(offer.submitter.queue, start + index, ad) for index, ad in enumerate(ads)]
     if after:
@@ -126,7 +143,7 @@ def _may_hide_more(offer: Offer) -> bool:
         return False
     seen = sum(map(_jobs, offer.pages))
     ad_lags = seen > offer.idle_jobs and offer.batch == offer.usual_throttle
-    return _jobs(offer.pages[-1]) >= offer.batch and (seen < offer.idle_jobs or ad_lags)
+    return offer.is_unfinished or (_jobs(offer.pages[-1]) >= offer.batch and (seen < offer.idle_jobs or ad_lags))
 
 
 def _jobs(page: Sequence[Request]) -> int:

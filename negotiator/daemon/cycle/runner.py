@@ -3,6 +3,7 @@
 from negotiator.accounting.accountant import Accountant
 from negotiator.config.config import Config
 from negotiator.daemon.cycle.claim_ids import ClaimIds
+from negotiator.daemon.cycle.clock import Clock
 from negotiator.daemon.cycle.cycle import Cycle, Memory, Setup
 from negotiator.daemon.cycle.gathering import Gatherer
 from negotiator.daemon.cycle.report import CycleReport
@@ -16,6 +17,7 @@ from protocol.ad import Ad
 from protocol.client import Client
 from protocol.collector import Collectors
 from protocol.negotiate import Schedds
+from protocol.values import forget_lines
 
 
 class CycleRunner:
@@ -25,8 +27,8 @@ class CycleRunner:
         self.negotiator_ad = Ad()
         """NEGOTIATOR_TRIM_SHUTDOWN_THRESHOLD may refer to it."""
         self._client, self._accountant, self._name = client, accountant, name
-        schedds = Schedds(client, timeout=0, cache_size=0)
-        self._memory = Memory(Books(accountant.ledger), ClaimIds(), Gatherer(), schedds, EvaluationCache())
+        books, schedds = Books(accountant.ledger), Schedds(client, timeout=0, cache_size=0)
+        self._memory = Memory(books, Clock(books.shift), ClaimIds(), Gatherer(), schedds, EvaluationCache())
 
     def reconfigure(self, config: Config, policy: Policy, collectors: Collectors) -> None:
         """Takes effect at the next cycle. Must be called before the first."""
@@ -42,6 +44,7 @@ class CycleRunner:
             return await Cycle(self._setup, self._memory, self.negotiator_ad).run()
         finally:
             self._accountant.save()
+            forget_lines()
 
     async def close(self) -> None:
         self._memory.schedds.close()

@@ -32,21 +32,26 @@ class SlotFeed:
         self._projection = None if policy.preemption.considered else _brief_if_claimed(policy)
         self._known: dict[_Texts, tuple[_Texts, Slot]] = {}
         self._last_look = time.monotonic()
+        self._last_heard = 0
+        """The latest LastHeardFrom that was fetched."""
         self.private_count = 0
 
     async def slots(self, claim_ids: ClaimIds) -> list[Slot]:
-        """Every slot, with `claim_ids` brought up to date."""
+        """Every slot, with `claim_ids` brought up to date.
+
+        Ids are fetched before ads: an old id is merely refused, but a new one could evict a claim that we do not see.
+        """
         started = time.monotonic()
+        private = await self._private("true")
         if self._known:
             await self._catch_up()
         else:
             await self._remember(await self._public("true"))
-        private = await self._private("true")
         self.private_count, self._last_look = len(private), started
         claim_ids.replace(private)
         if not all(claim_ids.agree_with(slot) for _, slot in self._known.values()):
-            await self._remember(await self._public(_heard_since(started)))
             claim_ids.update(await self._private(_heard_since(started)))
+            await self._remember(await self._public(_heard_since(started)))
         return [slot for _, slot in self._known.values()]
 
     async def renewals(self, claim_ids: ClaimIds, awaited: Collection[SlotKey]) -> list[Slot]:
@@ -66,7 +71,9 @@ class SlotFeed:
         for ad in index:
             identity = _texts(ad, _IDENTITY)
             known = before.get(identity)
-            if known and known[0] == _texts(ad, _VERSION):
+            # An ad without a sequence number can change unnoticed within the second in which it was fetched.
+            is_settled = "UpdateSequenceNumber" in ad or (ad.integer("LastHeardFrom") or 0) < self._last_heard
+            if known and known[0] == _texts(ad, _VERSION) and is_settled:
                 unchanged[identity] = known
             else:
                 oldest_change = min(oldest_change, ad.integer("LastHeardFrom") or 0)
@@ -76,6 +83,7 @@ class SlotFeed:
 
     async def _remember(self, ads: Sequence[Ad]) -> None:
         self._known.update(await asyncio.to_thread(self._read, ads))
+        self._last_heard = max((ad.integer("LastHeardFrom") or 0 for ad in ads), default=self._last_heard)
 
     def _read(self, ads: Sequence[Ad]) -> dict[_Texts, tuple[_Texts, Slot]]:
         found: dict[_Texts, tuple[_Texts, Slot]] = {}

@@ -9,8 +9,10 @@ from negotiator.accounting.ledger import is_storable
 from negotiator.daemon.cycle.settings import CycleSettings
 from negotiator.planning.snapshot import Queue
 from protocol.ad import Ad
+from protocol.address import Address
 from protocol.collector import Collectors
 from protocol.commands import Command
+from protocol.errors import Malformed
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,9 +35,8 @@ def read_submitters(ads: Sequence[Ad], settings: CycleSettings) -> list[Submitte
     found: dict[tuple[str, str], Submitter] = {}
     # A schedd that has restarted may be listed under its old address too, so the newest ad wins.
     for ad in sorted(ads, key=lambda ad: ad.integer("LastHeardFrom") or 0):
-        name, address = ad.string("Name"), ad.string("ScheddIpAddr")
-        if not (name and address and is_storable(name)):
-            problem = "its Name is not a usable accounting name" if address else "it has no ScheddIpAddr"
+        name, address = ad.string("Name") or "", ad.string("ScheddIpAddr") or ""
+        if problem := _problem(name, address):
             structlog.get_logger().warning(f"Ignoring the ad of submitter {name!r}: {problem}")
         elif not ad.boolean("SkipMatchmaking"):
             queue = Queue(settings.rename_submitter(name), ad.string("ScheddName") or address, address)
@@ -43,3 +44,11 @@ def read_submitters(ads: Sequence[Ad], settings: CycleSettings) -> list[Submitte
             tag, idle = ad.string("SubmitterTag") or "", max(0, ad.integer("IdleJobs") or 0)
             found[queue.submitter, queue.schedd] = Submitter(queue, name, tag, idle, capability)
     return sorted(found.values(), key=lambda submitter: submitter.queue)
+
+
+def _problem(name: str, address: str) -> str | None:
+    try:
+        Address.parse(address)
+    except Malformed as error:
+        return f"its ScheddIpAddr {error}"
+    return None if is_storable(name) else "its Name is not a usable accounting name"

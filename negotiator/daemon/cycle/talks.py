@@ -16,16 +16,15 @@ from protocol.ad import Ad
 from protocol.errors import Disconnected, ProtocolError
 from protocol.negotiate import Conversation, Schedds
 
-_HANG_UPS_FORGIVEN = 2
-"""A schedd hangs up on a submitter that it has forgotten. More of these in a row mean that it is the schedd."""
-
 
 class Talks:
     def __init__(self, schedds: Schedds, settings: CycleSettings, negotiator_name: str, report: CycleReport) -> None:
         self.settings, self.report = settings, report
         self.significant = ""
+        self.began = time.monotonic()
         self._schedds, self._name = schedds, negotiator_name
         self._spent: dict[Queue | str, float] = defaultdict(float)
+        self._open_since: dict[Queue, float] = {}
         self._given_up: set[str] = set()
 
     @asynccontextmanager
@@ -41,21 +40,24 @@ class Talks:
         )
         if conditions := [f"({each})" for each in (self.settings.job_constraint, only) if each]:
             header = header.updated({"NegotiatorJobConstraint": " && ".join(conditions)})
-        queue, started = submitter.queue, time.monotonic()
+        queue = submitter.queue
+        self._open_since[queue] = time.monotonic()
         try:
             async with self._schedds.conversation(queue.address, header, submitter.capability) as talk:
                 yield talk
         finally:
+            seconds = time.monotonic() - self._open_since.pop(queue)
             for account in (queue, queue.address):
-                self._spent[account] += time.monotonic() - started
+                self._spent[account] += seconds
 
     def has_time(self, queue: Queue, share: float = 1.0) -> bool:
         """Whether less than `share` of the submitter's and the schedd's budgets is used. If not, it is reported."""
-        budgets = self.settings.budgets
-        if self._spent[queue.address] > share * budgets.schedd:
+        budgets, now = self.settings.budgets, time.monotonic()
+        ongoing = now - self._open_since.get(queue, now)
+        if self._spent[queue.address] + ongoing > share * budgets.schedd:
             self.report.schedds_out_of_time.add(queue.address)
             self.cut_short(queue, "NEGOTIATOR_MAX_TIME_PER_SCHEDD")
-        elif self._spent[queue] > share * budgets.submitter:
+        elif self._spent[queue] + ongoing > share * budgets.submitter:
             self.cut_short(queue, "NEGOTIATOR_MAX_TIME_PER_SUBMITTER")
         else:
             return True
@@ -78,20 +80,29 @@ class Talks:
                 tasks.create_task(self._in_turn(each, visit))
 
     async def _in_turn(self, submitters: list[Submitter], visit: Callable[[Submitter], Awaitable[None]]) -> None:
-        hang_ups = 0
+        """A schedd hangs up on a submitter that it has forgotten, so that alone is no reason to give it up."""
+        failures: list[tuple[Queue, ProtocolError]] = []
+        lost = 0.0
         for submitter in submitters:
-            queue = submitter.queue
+            queue, started = submitter.queue, time.monotonic()
             if queue.address in self._given_up or queue in self.report.failed:
                 self.report.failed.add(queue)
                 continue
             try:
                 await visit(submitter)
-                hang_ups = 0
             except ProtocolError as error:
                 self.report.failed.add(queue)
-                hang_ups += 1
-                whom = f"submitter for this cycle: {queue.submitter} at {queue.schedd}"
-                if not isinstance(error, Disconnected) or hang_ups > _HANG_UPS_FORGIVEN:
+                failures.append((queue, error))
+                lost += time.monotonic() - started
+                if not isinstance(error, Disconnected) or lost > self._schedds.timeout / 2:
                     self._given_up.add(queue.address)
-                    whom += ", and that schedd's other submitters"
-                structlog.get_logger().warning(f"  Error: Ignoring {whom}: {error}")
+        if failures:
+            self._log_failure(*failures[-1], others=len(failures) - 1)
+
+    def _log_failure(self, queue: Queue, error: ProtocolError, others: int) -> None:
+        whom = f"{queue.submitter} at {queue.schedd}"
+        if queue.address in self._given_up:
+            whom += ", and that schedd's other submitters"
+        elif others:
+            whom += f", and {others} more there"
+        structlog.get_logger().warning(f"  Error: Ignoring submitter for this cycle: {whom}: {error}")
