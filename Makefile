@@ -10,7 +10,7 @@ BIN := $(VENV)/bin
 PIP := umask 022 && $(BIN)/pip install --quiet --disable-pip-version-check
 PROJECT := $(PIP) --no-deps --no-build-isolation --force-reinstall
 
-.PHONY: demo test test-unit lint bench fuzz install pool-tools lock
+.PHONY: image pool-up pool-down test-containers demo test test-unit lint bench soak fuzz install pool-tools lock
 
 demo: install pool-tools
 	$(BIN)/negotiator demo
@@ -22,6 +22,18 @@ test: install pool-tools
 test-unit: install
 	$(BIN)/pytest tests
 
+test-containers: install
+	$(BIN)/pytest integration/containers
+
+image:
+	integration/containers/pool build
+
+pool-up: image
+	@integration/containers/pool up
+
+pool-down:
+	@integration/containers/pool down
+
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -30,6 +42,9 @@ lint: install
 
 bench: install pool-tools
 	$(BIN)/python -m benchmarks $(ROWS)
+
+soak: install pool-tools
+	$(BIN)/python -m benchmarks.soak
 
 fuzz: install
 	$(PIP) atheris==3.0.0
