@@ -29,7 +29,9 @@ GROUP_ACCEPT_SURPLUS_bio = true
 NEGOTIATOR_ALLOW_QUOTA_OVERSUBSCRIPTION = false
 PERSISTENT_CONFIG_DIR = $(SPOOL)
 """
+# Every record gets a usage, because the tool shows the ad before for one that stock leaves out.
 EDITS = [
+    "-resetall",
     "-setfactor ann@test 10",
     "-setprio ann@test 2.5",
     "-setaccum ann@test 72000",
@@ -56,7 +58,7 @@ DISPLAYS = [
             "-constraint PriorityFactor<100 -af Name",
         )
     ),
-    "-negotiator -activefrom 1 1 2023",
+    "-grouprollup -activefrom 1 1 2023",
     "-quotas -allusers",
     "-collector -quotas",
     "-getreslist ann@test",
@@ -67,7 +69,9 @@ CONFIG_QUESTIONS = [
     "-raw NEGOTIATOR_LOG",
     "-dump GROUP_QUOTA",
 ]
-_CHANGING = re.compile(r"^Last Priority Update.*|<127[^>]*>|\d+\+\d\d:\d\d?", re.MULTILINE)
+_CHANGING = re.compile(
+    r"^Last Priority Update.*|<127[^>]*>| ?\d+/\d+ ?/(?!2020|2023)\d{4} \d\d:\d\d|\d+\+\d\d:\d\d?", re.MULTILINE
+)
 
 
 def answer(pool, tool, arguments):
@@ -89,29 +93,31 @@ def interview(pool):
 
 
 @pytest.fixture(scope="module")
-def pool(make_shared_pool, release):
-    return make_shared_pool(release, negotiator="stock", slots=[static(4)], config=CONFIG)
-
-
-@pytest.fixture(scope="module", autouse=True)
-def answers(pool):
-    """Stock's and ours. The pool is left running ours."""
+def switched(make_shared_pool, release):
+    """A pool that runs ours, with stock's answers and our own."""
+    pool = make_shared_pool(release, negotiator="stock", slots=[static(4)], config=CONFIG)
     negotiator_ad(pool)
     stock = interview(pool)
     turn_off(pool)
     journal(pool).unlink()
     turn_on(pool, "ours")
-    return stock, interview(pool)
+    return pool, stock, interview(pool)
+
+
+@pytest.fixture
+def pool(switched):
+    return switched[0]
 
 
 @pytest.mark.parametrize("asked", [*EDITS, *DISPLAYS, *CONFIG_QUESTIONS, "ping", "direct"])
-def test_the_tool_prints_what_it_prints_with_stock(answers, asked):
-    stock, ours = answers
+def test_the_tool_prints_what_it_prints_with_stock(switched, asked):
+    _, stock, ours = switched
     assert ours[asked] == stock[asked]
+    assert stock[asked][1]
 
 
-def test_our_ad_has_every_attribute_of_stocks_with_the_same_type(answers):
-    stock, ours = answers
+def test_our_ad_has_every_attribute_of_stocks_with_the_same_type(switched):
+    _, stock, ours = switched
     assert stock["attributes"].items() - ours["attributes"].items() == set()
 
 
@@ -127,23 +133,26 @@ def test_all_usage_can_be_reset(pool):
     assert records(pool, "PriorityFactor")["ann@test"] == ["10.0"]
 
 
-@pytest.mark.parametrize(
-    ("kind", "attribute", "usual", "leased"),
-    [("ceiling", "Ceiling", "-1", "5"), ("floor", "Floor", "0", "5"), ("factor", "PriorityFactor", "1000.0", "5.0")],
-)
-def test_a_lease_ends_when_it_is_cancelled_or_expires(pool, newest, kind, attribute, usual, leased):
-    def with_leases(arguments):
-        return pool.run(newest.prefix / "bin/condor_userprio", *arguments.split(), check=False)
+def test_a_lease_ends_when_it_is_cancelled_or_expires(make_pool, newest):
+    pool = make_pool(newest, schedds=0, config=NAMED)
+    negotiator_ad(pool)
+    kinds, usual, leased = ("ceiling", "floor", "factor"), ["-1", "0", "1000.0"], ["5", "5", "5.0"]
 
-    assert with_leases(f"-set{kind} dee@test 5 -duration 3600").returncode == 0
-    assert records(pool, attribute)["dee@test"] == [leased]
-    assert "already in effect" in with_leases(f"-set{kind} dee@test 6 -duration 3600").stderr
-    assert with_leases(f"-cancel{kind}lease dee@test").returncode == 0
-    assert records(pool, attribute)["dee@test"] == [usual]
-    assert "lease in effect for dee@test" in with_leases(f"-cancel{kind}lease dee@test").stderr
+    def for_each_kind(arguments):
+        return [pool.run("condor_userprio", *arguments.format(kind).split(), check=False).stderr for kind in kinds]
 
-    assert with_leases(f"-set{kind} dee@test 5 -duration 1").returncode == 0
-    pool.wait_for(lambda: records(pool, attribute)["dee@test"] == [usual], "the lease to expire")
+    def values():
+        return records(pool, "Ceiling", "Floor", "PriorityFactor")["dee@test"]
+
+    assert not any(for_each_kind("-set{} dee@test 5 -duration 3600"))
+    assert all("already in effect" in error for error in for_each_kind("-set{} dee@test 6 -duration 3600"))
+    assert values() == leased
+    assert not any(for_each_kind("-cancel{}lease dee@test"))
+    assert all("lease in effect for dee@test" in error for error in for_each_kind("-cancel{}lease dee@test"))
+    assert values() == usual
+
+    assert not any(for_each_kind("-set{} dee@test 5 -duration 1"))
+    pool.wait_for(lambda: values() == usual, "the leases to expire")
 
 
 def test_logs_can_be_fetched_and_nothing_else(pool):
@@ -189,7 +198,7 @@ def test_a_settable_knob_can_be_changed_from_afar(pool, switch, verb):
     assert quota_after_reconfig() == "1\n"
 
 
-def test_a_running_job_is_listed_and_a_waiting_one_is_explained(pool):
+def test_a_running_job_is_listed_and_a_waiting_one_is_explained(pool, newest):
     pool.submit("bio.eve", concurrency_limits="licence.cad")
     waiting = pool.submit("bio.eve", requirements="Memory > 1e9")
     pool.wait_for_running({"bio.eve": 1})
@@ -198,7 +207,9 @@ def test_a_running_job_is_listed_and_a_waiting_one_is_explained(pool):
     assert re.search(r"slot\d@node1.*\n(.*\n)*Number of Resources Used: 1", userprio(pool, "-getreslist bio.eve@test"))
     assert "ConcurrencyLimit_licence_cad = 1.0" in userprio(pool, "-grouprollup -long")
     assert re.search(r"eve@test +15\.00 +30\.00 +1 ", userprio(pool, ""))
-    analysis = pool.run("condor_q", "-better-analyze:priority", str(waiting)).stdout
+    # Asked for priorities, 23.9's condor_q crashes on this pool, with stock too.
+    option = "-better-analyze:priority" if pool.release == newest else "-better-analyze"
+    analysis = pool.run("condor_q", option, str(waiting)).stdout
     assert "Reason for last match failure: no match found" in analysis
     assert re.search(r"Matched \d+\.0 bio.eve@test <", pool.log("match"))
 

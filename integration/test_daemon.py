@@ -74,10 +74,11 @@ class TestUnderTheMaster:
         mistakes = {
             "PREEMPTION_RANK = Cpus +": "PREEMPTION_RANK = Cpus +: not a ClassAd expression",
             "NEGOTIATOR.SEC_DEFAULT_ENCRYPTION = sometimes": "SEC_DEFAULT_ENCRYPTION",
+            "NEGOTIATOR.COLLECTOR_HOST =": "COLLECTOR_HOST is not set",
             "this is no setting": "condor_config",
         }
         for count, (mistake, named) in enumerate(mistakes.items(), 1):
-            pool.config_file.write_text(f"{good}\nPRIORITY_HALFLIFE = 5\n{mistake}\n")
+            pool.config_file.write_text(f"{good}\nPRIORITY_HALFLIFE = 5\nNEGOTIATOR_LOG = $(LOG)/Moved\n{mistake}\n")
             os.kill(pid, signal.SIGHUP)
             wait_for_line(pool, "Keeping the old configuration", count)
             pool.config_file.write_text(good)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from negotiator.config.config import Config, ConfigError
-from negotiator.config.knobs import DEFAULTS, WITHOUT_MEANING
+from negotiator.config.knobs import DEFAULTS, FACTOR_AUTHORIZATION, GROUP_PREFIX, MAP_NAMES, WITHOUT_MEANING
 from negotiator.shares.groups import GroupTree
 
 _PER_GROUP = re.compile(r"GROUP_(?:QUOTA_DYNAMIC|QUOTA|ACCEPT_SURPLUS|AUTOREGROUP|PRIO_FACTOR)_(.+)", re.IGNORECASE)
@@ -13,7 +13,12 @@ _SIMILARITY = 0.92
 
 
 def warnings_about(config: Config, groups: GroupTree) -> list[str]:
-    return [*_without_meaning(config), *_group_mistakes(config, groups), *_near_misses(config, groups)]
+    return [
+        *_without_meaning(config),
+        *_unread_user_maps(config),
+        *_group_mistakes(config, groups),
+        *_near_misses(config, groups),
+    ]
 
 
 def _without_meaning(config: Config) -> Iterator[str]:
@@ -28,6 +33,14 @@ def _is_default(config: Config, knob: str) -> bool:
         return config.fraction(knob) == Config({}).fraction(knob)
     except ConfigError:
         return False
+
+
+def _unread_user_maps(config: Config) -> Iterator[str]:
+    for name in config.names(MAP_NAMES):
+        if name.upper() not in (GROUP_PREFIX, FACTOR_AUTHORIZATION):
+            yield f"the user map {name} is not loaded: userMap() finds nothing in the negotiator's expressions"
+        elif config.text(knob := f"CLASSAD_USER_MAP_PREFIX_{name}"):
+            yield f"{knob} is ignored: write a key that is a prefix as /^prefix/"
 
 
 def _group_mistakes(config: Config, groups: GroupTree) -> Iterator[str]:

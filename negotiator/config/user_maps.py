@@ -3,13 +3,10 @@
 from pathlib import Path
 
 from negotiator.config.config import Config, ConfigError
+from negotiator.config.knobs import FACTOR_AUTHORIZATION, GROUP_PREFIX, MAP_NAMES
 from protocol.errors import SettingError
 from protocol.security.knobs import Knobs
 from protocol.security.mapfile import MapFile
-
-MAP_NAMES = "NEGOTIATOR_CLASSAD_USER_MAP_NAMES"
-GROUP_PREFIX = "GROUP_PREFIX"
-FACTOR_AUTHORIZATION = "PRIORITY_FACTOR_AUTHORIZATION"
 
 
 class UserMaps:

@@ -13,8 +13,8 @@ from protocol.ad import Ad
 Entry = dict[str, Any]
 
 _SUMMED = ("ResourcesUsed", "WeightedResourcesUsed", "AccumulatedUsage", "WeightedAccumulatedUsage")
-_WHOLE = ("ResourcesUsed", "BeginUsageTime", "LastUsageTime")
 _REAL = ("WeightedResourcesUsed", "HierWeightedResourcesUsed", "AccumulatedUsage", "WeightedAccumulatedUsage")
+_TIMES = ("BeginUsageTime", "LastUsageTime")
 _LAST_SORT_KEY = 3.4e38
 
 
@@ -27,18 +27,20 @@ class AccountingAds:
     def for_collector(self, negotiator: str) -> list[Ad]:
         """One ad for each group, and for each submitter of the last cycle that has ever held a slot."""
         active = {queue.submitter for queue in self.report.idle_jobs} if self.report else set()
-        with_usage = [name for name in sorted(active) if self.ledger.number(name, "ResourcesUsed", -1) >= 0]
-        entries = [_without_unset_times(self._submitter(name)) for name in with_usage]
-        entries += map(self._group, self.ledger.rules.groups)
+        with_usage = [name for name in sorted(active) if self.ledger.has(name, "ResourcesUsed")]
         stamp: Entry = {"MyType": "Accounting", "NegotiatorName": negotiator, "LastUpdate": self.ledger.last_update}
-        return [Ad.of(entry | stamp) for entry in entries]
+        submitters = [Ad.of(self._submitter(name) | stamp).without(self._unset_times(name)) for name in with_usage]
+        return submitters + [Ad.of(self._group(group) | stamp) for group in self.ledger.rules.groups]
 
     def for_query(self) -> Iterator[Ad]:
-        """One ad for each record. Here a group is its own AccountingGroup."""
-        for name in sorted(self.ledger.names()):
+        """One ad for each record. Here a group is its own AccountingGroup.
+
+        `condor_userprio` fills a missing attribute from the ad before, so those that lack most come first.
+        """
+        for name in sorted(self.ledger.names(), key=lambda name: (-len(self._unset_times(name)), name)):
             group = self.ledger.rules.groups.find(name)
             entry = self._submitter(name) | (self._group(group) | {"AccountingGroup": group.name} if group else {})
-            yield Ad.of(_without_unset_times(entry), Name=name, LastUpdate=self.ledger.last_update)
+            yield Ad.of(entry, Name=name, LastUpdate=self.ledger.last_update).without(self._unset_times(name))
 
     def numbered(self, rollup: bool) -> Ad:
         """Groups breadth first, then submitters, with each entry's number after its attributes' names."""
@@ -60,13 +62,17 @@ class AccountingAds:
             values |= {f"Name{n}": slot, f"StartTime{n}": start}
         return Ad.of(values)
 
+    def _unset_times(self, name: str) -> list[str]:
+        """In an ad of its own these are left out, because `condor_userprio` would take 0 for 1970."""
+        return [attribute for attribute in _TIMES if not self.ledger.has(name, attribute)]
+
     def _usage(self, name: str) -> Entry:
         return {
             "Name": name,
             "IsAccountingGroup": "@" not in name,
             "Priority": self.ledger.standing(name).priority,
             "PriorityFactor": self.ledger.factor(name),
-            **{attribute: int(self.ledger.number(name, attribute)) for attribute in _WHOLE},
+            **{attribute: int(self.ledger.number(name, attribute)) for attribute in ("ResourcesUsed", *_TIMES)},
             **{attribute: self.ledger.number(name, attribute) for attribute in _REAL},
         }
 
@@ -105,11 +111,6 @@ class AccountingAds:
     def _entitlement(self, party: Party) -> float:
         share = self.report.plan.shares.get(party) if self.report else None
         return float(share.entitlement) if share else 0.0
-
-
-def _without_unset_times(entry: Entry) -> Entry:
-    """In an ad of its own, `condor_userprio` would take a time of 0 for 1970."""
-    return {name: value for name, value in entry.items() if value or not name.endswith("UsageTime")}
 
 
 def _roll_up(groups: dict[str, Entry]) -> None:

@@ -44,8 +44,7 @@ class Daemon:
     def __init__(
         self, flags: Flags, source: ConfigSource, settings: Settings, logs: Logs, inheritance: Inheritance | None
     ) -> None:
-        if not settings.daemon.collectors:
-            raise ConfigError("COLLECTOR_HOST is not set")
+        _require_collector(settings)
         self._flags, self._source, self._logs, self._inheritance = flags, source, logs, inheritance
         self._security = Security(settings.config.text, as_root()(read_secret), as_root()(list_secrets))
         if inheritance:
@@ -157,8 +156,8 @@ class Daemon:
         try:
             config = await asyncio.to_thread(self._source.load, dict(self.state.runtime_config))
             settings = Settings.read(self._flags.applied_to(config))
-            self._logs.reconfigure(settings.logs)
-            self._security.reconfigure(settings.config.text)
+            _require_collector(settings)
+            self._switch_logs_and_security(settings)
             self._apply(settings)
         except (ConfigError, SettingError) as error:
             log.error(f"ERROR: Keeping the old configuration, because the new one is wrong: {error}")
@@ -167,6 +166,15 @@ class Daemon:
         else:
             return True
         return False
+
+    def _switch_logs_and_security(self, settings: Settings) -> None:
+        """Both or neither: each can find a mistake only by trying."""
+        self._logs.reconfigure(settings.logs)
+        try:
+            self._security.reconfigure(settings.config.text)
+        except SettingError:
+            self._logs.reconfigure(self.state.settings.logs)
+            raise
 
     def _apply(self, settings: Settings) -> None:
         old, new, accountant = self.state.settings.daemon, settings.daemon, self.state.accountant
@@ -196,6 +204,11 @@ class Daemon:
         await self._runner.close()
         if self._flags.pid_file:
             self._flags.pid_file.unlink(missing_ok=True)
+
+
+def _require_collector(settings: Settings) -> None:
+    if not settings.daemon.collectors:
+        raise ConfigError("COLLECTOR_HOST is not set")
 
 
 def _open_accountant(settings: Settings) -> Accountant:

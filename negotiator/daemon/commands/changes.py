@@ -11,7 +11,7 @@ import structlog
 from negotiator.accounting import admin
 from negotiator.accounting.journal import JournalError
 from negotiator.accounting.ledger import Ledger
-from negotiator.config.user_maps import FACTOR_AUTHORIZATION, MAP_NAMES
+from negotiator.config.knobs import FACTOR_AUTHORIZATION, MAP_NAMES
 from negotiator.daemon.state import State
 from protocol.ad import Ad
 from protocol.commands import Command, Level

@@ -34,6 +34,14 @@ def test_a_quota_for_an_unknown_group():
     ]
 
 
+def test_user_maps_that_we_do_not_read_are_named():
+    prefix, other = warnings(
+        NEGOTIATOR_CLASSAD_USER_MAP_NAMES="GROUP_PREFIX Sites", CLASSAD_USER_MAP_PREFIX_GROUP_PREFIX="true"
+    )
+    assert prefix.startswith("CLASSAD_USER_MAP_PREFIX_GROUP_PREFIX is ignored")
+    assert other.startswith("the user map Sites is not loaded")
+
+
 def test_a_missing_parent():
     assert warnings(GROUP_NAMES="a.b", GROUP_QUOTA_a__b="1") == [
         "group a.b is ignored: its parent a is missing from GROUP_NAMES"
