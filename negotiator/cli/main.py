@@ -10,6 +10,7 @@ from negotiator.cli.check_config import check_config
 from negotiator.cli.demo import demo
 from negotiator.cli.record import record
 from negotiator.cli.replay import replay
+from negotiator.cli.simulate import simulate
 from negotiator.cli.status import status
 from negotiator.cli.terminal import COULD_NOT_RUN, NOT_MET, complain
 from negotiator.cli.why import why
@@ -32,6 +33,7 @@ def overview() -> None:
 
 app.command()(demo)
 app.command()(ab)
+app.command()(simulate)
 app.command()(check_config)
 app.command()(why)
 app.command()(status)

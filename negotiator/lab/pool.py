@@ -145,7 +145,7 @@ class Pool:
 
     def log_file(self, daemon: str = "negotiator") -> Path:
         """Also takes `match`, `shadow`, `schedd2` and the like."""
-        return self.folder / "log" / _LOG_NAMES.get(daemon.upper(), f"{daemon.capitalize()}Log")
+        return self.folder / "log" / log_name(daemon)
 
     def log(self, daemon: str = "negotiator") -> str:
         file = self.log_file(daemon)
@@ -312,6 +312,10 @@ class Pool:
         ads = Counter(answer.stdout.split())
         slots = sum(kind.count for kind in self.slots)
         return answer.returncode == 0 and ads["Machine"] >= slots and ads["Scheduler"] >= self.schedds
+
+
+def log_name(daemon: str) -> str:
+    return _LOG_NAMES.get(daemon.upper(), f"{daemon.capitalize()}Log")
 
 
 def _role(pid: int) -> str | None:

@@ -1,15 +1,20 @@
 """The modelled pool: submit jobs, run cycles, let time pass."""
 
+import heapq
+import itertools
+import math
 from collections import Counter
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
+from typing import Protocol
 
 from negotiator.accounting.ledger import Ledger
 from negotiator.config.accounting import rules_from
 from negotiator.config.config import Config
 from negotiator.config.policy import policy_from
 from negotiator.daemon.cycle.settings import settings_from
-from negotiator.lab.layout import DOMAIN, MEMORY_PER_CPU
+from negotiator.lab.layout import DOMAIN
 from negotiator.lab.model.jobs import IdleJobs, Job
 from negotiator.lab.model.machines import Machine, Tenant, claimed, matches
 from negotiator.matching.evaluate import evaluate
@@ -21,13 +26,17 @@ from negotiator.planning.slots import Slot, SlotKey, read_slot
 from negotiator.planning.snapshot import JobId, Queue, Snapshot
 from protocol.ad import Ad
 
-_FITS = "TARGET.RequestCpus <= MY.Cpus && TARGET.RequestMemory <= MY.Memory"
+
+class Observer(Protocol):
+    def started(self, machine: Machine, tenant: Tenant) -> None: ...
+
+    def stopped(self, job: Job, at: float, evicted: bool) -> None: ...
 
 
 class ModelPool:
     """Evictions and claims take no time here, and no schedd throttles its offers."""
 
-    def __init__(self, config: Config, now: int = 1_000_000_000) -> None:
+    def __init__(self, config: Config, now: int = 1_000_000_000, observer: Observer | None = None) -> None:
         self.now = now
         self.machines: dict[SlotKey, Machine] = {}
         self.idle = IdleJobs()
@@ -37,7 +46,11 @@ class ModelPool:
         """The last cycle's inputs."""
         self.books = Books(Ledger(rules_from(config, policy_from(config).groups)))
         self.reconfigure(config)
+        self._observer = observer
         self._clusters = 0
+        self._endings: list[tuple[float, int, Machine, Tenant]] = []
+        """A heap. It keeps the entries of evicted and removed jobs."""
+        self._serials = itertools.count()
         self._slots: list[Slot] = []
         self._advertised_ids: dict[SlotKey, int] = {}
         self._spent_ids: dict[SlotKey, int] = {}
@@ -45,23 +58,18 @@ class ModelPool:
 
     def reconfigure(self, config: Config) -> None:
         self.config, self.policy, self._settings = config, policy_from(config), settings_from(config)
+        self._worklife = config.integer("CLAIM_WORKLIFE", default=1200)
         self.books.ledger.reconfigure(rules_from(config, self.policy.groups))
 
-    def add_slots(self, count: int = 1, cpus: int = 1, partitionable: bool = False, **attributes: str) -> None:
+    def add_slots(
+        self, count: int = 1, cpus: int = 1, partitionable: bool = False, startd: str = "model", **attributes: str
+    ) -> None:
         """`attributes` are expressions, such as `Start` or `Rank`."""
-        for _ in range(count):
-            number, memory = len(self.machines) + 1, cpus * MEMORY_PER_CPU
-            ad = Ad.of(
-                {"Cpus": cpus, "Memory": memory, "TotalSlotCpus": cpus, "TotalSlotMemory": memory},
-                Name=f"slot{number}@model",
-                StartdIpAddr="<model>",
-                SlotID=number,
-                State="Unclaimed",
-                PartitionableSlot=partitionable,
-                Start=True,
-                Rank=0.0,
-            ).updated({"Requirements": f"Start && {_FITS}", **attributes})
-            self.machines[SlotKey.of(ad)] = Machine(ad)
+        first = 1 + sum(key.address == f"<{startd}>" for key in self.machines)
+        for number in range(first, first + count):
+            machine = Machine.of(startd, number, cpus, partitionable)
+            machine.set(attributes)
+            self.machines[SlotKey.of(machine.ad)] = machine
 
     def submit(self, user: str, count: int = 1, *, seconds: float = 10**9, schedd: int = 1, **attributes: str) -> int:
         """Queue jobs for submitter `[group.]user`; `attributes` are expressions. Gives the cluster."""
@@ -69,8 +77,22 @@ class ModelPool:
         queue = Queue(f"{user}@{DOMAIN}", f"schedd{schedd}", f"<schedd{schedd}>")
         ad = Ad.of(RequestCpus=1, RequestMemory=128, JobPrio=0, Requirements=True, WantPslotPreemption=True)
         ad = ad.updated(attributes)
-        self.idle.add(Job(JobId(self._clusters, proc), queue, ad, seconds) for proc in range(count))
+        self.idle.add_cluster(Job(JobId(self._clusters, proc), queue, ad, seconds) for proc in range(count))
         return self._clusters
+
+    def reprioritize(self, cluster: int, priority: int) -> None:
+        idle = self.idle.take_cluster(cluster)
+        if jobs := idle + [tenant.job for tenant in self.tenants() if tenant.job.id.cluster == cluster]:
+            ad = jobs[0].ad.updated(Ad.of(JobPrio=priority))
+            for job in jobs:
+                job.ad = ad
+        self.idle.add_cluster(idle)
+
+    def remove(self, cluster: int) -> None:
+        self.idle.take_cluster(cluster)
+        for machine in self.machines.values():
+            for tenant in [tenant for tenant in machine.tenants if tenant.job.id.cluster == cluster]:
+                self._end_job(machine, tenant, self.now)
 
     def tenants(self) -> Iterator[Tenant]:
         return (tenant for machine in self.machines.values() for tenant in machine.tenants)
@@ -83,6 +105,8 @@ class ModelPool:
         """With `collector_lags`, the negotiator sees the slot ads that it saw last time."""
         if not collector_lags:
             ads = (ad for machine in self.machines.values() for ad in machine.ads(self.now))
+            if constraint := self._settings.slot_constraint:
+                ads = (ad for ad in ads if evaluate(f"({constraint}) && true", ad, now=self.now) is True)
             self._slots = [read_slot(ad, self.policy.weighing) for ad in ads]
             self._advertised_ids = {key: machine.claims_asked for key, machine in self.machines.items()}
         self.books.update_priorities(self.now)
@@ -99,16 +123,16 @@ class ModelPool:
     def wait(self, seconds: int) -> None:
         """Let jobs end, and claims pass to the next job or lapse."""
         self.now += seconds
-        worklife = self.config.integer("CLAIM_WORKLIFE", default=1200)
-        while over := [(m, t) for m in self.machines.values() for t in m.tenants if t.job_ends <= self.now]:
-            for machine, tenant in sorted(over, key=lambda pair: pair[1].job_ends):
+        while self.next_ending <= self.now:
+            at, _, machine, tenant = heapq.heappop(self._endings)
+            if tenant in machine.tenants:
                 self.finished[_user(tenant.job)] += 1
-                is_young = worklife < 0 or tenant.job_ends - tenant.since < worklife
-                job = self._next_job(tenant.job, tenant.slot) if tenant.reusable and is_young else None
-                if job:
-                    self._start(machine, tenant, job, tenant.job_ends)
-                else:
-                    machine.tenants.remove(tenant)
+                self._end_job(machine, tenant, at)
+
+    @property
+    def next_ending(self) -> float:
+        """No job ends by itself before this time."""
+        return self._endings[0][0] if self._endings else math.inf
 
     def _take_snapshot(self) -> Snapshot:
         requests, outcomes, settings = list(self.idle.requests()), self.books.outcomes, self._settings
@@ -131,7 +155,9 @@ class ModelPool:
         evicted = [tenant for tenant in machine.tenants if SlotKey.of(tenant.slot) in victims]
         for tenant in evicted:
             machine.tenants.remove(tenant)
-            self.idle.add([tenant.job])
+            self.idle.add(tenant.job)
+            if self._observer:
+                self._observer.stopped(tenant.job, self.now, evicted=True)
         self.evictions += len(evicted)
         whole = grant.handover is Handover.WHOLE
         inherited = evicted[0].slot if evicted and not grant.slot.partitionable else None
@@ -147,31 +173,35 @@ class ModelPool:
         vacant = slot or machine.vacant()
         if vacant is None or not matches(job, vacant, self.now):
             return False
-        tenant = Tenant(job, slot or machine.cut(job), reusable, since=self.now, job_ends=0)
-        if not matches(job, claimed(tenant), self.now):
+        return self._activate(machine, Tenant(job, slot or machine.cut(job), reusable, self.now, job_began=self.now))
+
+    def _activate(self, machine: Machine, tenant: Tenant) -> bool:
+        if not matches(tenant.job, claimed(tenant, activity="Idle"), int(tenant.job_began)):
             return False
+        self.idle.take(tenant.job)
         machine.tenants.append(tenant)
-        self._start(machine, tenant, job, self.now)
+        tenant.job.starts += 1
+        machine.job_starts += 1
+        heapq.heappush(self._endings, (tenant.job_ends, next(self._serials), machine, tenant))
+        if self._observer:
+            self._observer.started(machine, tenant)
         return True
 
-    def _start(self, machine: Machine, tenant: Tenant, job: Job, at: float) -> None:
-        self.idle.remove(job)
-        tenant.job, tenant.job_ends = job, at + job.seconds
-        job.starts += 1
-        machine.job_starts += 1
+    def _end_job(self, machine: Machine, tenant: Tenant, at: float) -> None:
+        """The claim passes to the queue's next job, if it may."""
+        machine.tenants.remove(tenant)
+        if self._observer:
+            self._observer.stopped(tenant.job, at, evicted=False)
+        is_young = self._worklife < 0 or at - tenant.since < self._worklife
+        if tenant.reusable and is_young and (job := self._next_job(tenant.job, tenant.slot)):
+            self._activate(machine, replace(tenant, job=job, job_began=at))
 
     def _next_job(self, last: Job, slot: Ad, limits: str | None = None) -> Job | None:
         wanted = _limits(last, slot) if limits is None else limits
         return self._first_idle(last.queue, lambda job: _limits(job, slot) == wanted and matches(job, slot, self.now))
 
     def _first_idle(self, queue: Queue, suits: Callable[[Job], bool]) -> Job | None:
-        unsuitable = None
-        for job in self.idle.by_queue[queue]:
-            if job.ad is not unsuitable:
-                if suits(job):
-                    return job
-                unsuitable = job.ad
-        return None
+        return next(filter(suits, self.idle.heads(queue)), None)
 
 
 def _limits(job: Job, slot: Ad) -> str:

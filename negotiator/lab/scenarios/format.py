@@ -98,6 +98,12 @@ class Account(Table):
     floor: int | None = Field(default=None, ge=0)
     ceiling: int | None = Field(default=None, ge=0)
 
+    @property
+    def attributes(self) -> dict[str, float]:
+        """Those that are set, as the accountant names them."""
+        settings = {"PriorityFactor": self.factor, "Floor": self.floor, "Ceiling": self.ceiling}
+        return {name: value for name, value in settings.items() if value is not None}
+
 
 class Conditions(Table):
     running: Amounts = {}
@@ -148,6 +154,17 @@ class Submit(Timed):
     requirements: Line = ""
     schedd: Count = 1
     commands: Annotated[dict[Name, Annotated[Line, BeforeValidator(_as_text)]], _UNQUOTED] = {}
+
+    @property
+    def all_commands(self) -> dict[str, object]:
+        return {
+            "request_cpus": self.cpus,
+            "priority": self.priority,
+            "concurrency_limits": self.limits,
+            "rank": self.rank,
+            "requirements": self.requirements,
+            **self.commands,
+        }
 
     @property
     def users(self) -> list[str]:

@@ -65,16 +65,7 @@ class LiveTestbed:
 
     def submit(self, batch: Batch) -> None:
         step = batch.step
-        commands = {
-            "request_cpus": step.cpus,
-            "priority": step.priority,
-            "concurrency_limits": step.limits,
-            "rank": step.rank,
-            "requirements": step.requirements,
-            **step.commands,
-            "ulog_execute_attrs": "Node",
-            "log": self._daemons.log_file(f"jobs{step.schedd}"),
-        }
+        commands = step.all_commands | {"log": self._daemons.log_file(f"jobs{step.schedd}")}
         self._clusters[batch] = self._daemons.submit(
             batch.submitter, step.count, seconds=step.seconds, schedd=step.schedd, **commands
         )
@@ -123,6 +114,10 @@ class LocalPools:
     """Where to keep each pool's logs."""
 
     @property
+    def major(self) -> int:
+        return self.release.major
+
+    @property
     def name(self) -> str:
         return f"HTCondor {self.release.version}"
 
@@ -151,9 +146,8 @@ def accountant_log(accounts: Mapping[str, Account]) -> str:
     records = []
     for name, account in accounts.items():
         key = f"Customer.{name}@{DOMAIN}"
-        settings = {"PriorityFactor": account.factor, "Floor": account.floor, "Ceiling": account.ceiling}
         records += [f"101 {key} * *", f"103 {key} Priority 0.5"]
-        records += [f"103 {key} {attribute} {value}" for attribute, value in settings.items() if value is not None]
+        records += [f"103 {key} {attribute} {value}" for attribute, value in account.attributes.items()]
     return "\n".join([*records, ""])
 
 

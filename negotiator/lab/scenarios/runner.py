@@ -1,5 +1,6 @@
 """Plays a scenario's steps on a testbed."""
 
+import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
@@ -29,6 +30,7 @@ from negotiator.lab.scenarios.timeline import Batch, Timeline
 QUIET_CYCLES = 4
 QUIET_SECONDS = 10
 """A pool in which no job has started or stopped for both of these has come to rest."""
+_PROGRESS_SECONDS = 0.2
 
 
 class Testbed(Protocol):
@@ -77,8 +79,17 @@ def compare(scenario: Scenario, backend: Backend, negotiators: Sequence[Negotiat
     return Report(scenario, backend.name, {negotiator: side(negotiator) for negotiator in negotiators})
 
 
-def play(scenario: Scenario, testbed: Testbed, progress: Progress = lambda state: None, patience: float = 1) -> Outcome:
-    """Jobs submitted ahead of any other step all meet the first cycle. `patience` stretches every time to give up."""
+def play(
+    scenario: Scenario,
+    testbed: Testbed,
+    progress: Progress = lambda state: None,
+    patience: float = 1,
+    cycles: int | None = None,
+) -> Outcome:
+    """Jobs submitted ahead of any other step all meet the first cycle. `patience` stretches every time to give up.
+
+    With `cycles`, the run lasts that many, in place of the scenario's `watch`.
+    """
     policy_from(testbed.config())  # Finds a bad knob now, and the same way for every negotiator.
     player = _Player(scenario, testbed, progress, patience)
     for number, step in enumerate(scenario.step, 1):
@@ -86,7 +97,10 @@ def play(scenario: Scenario, testbed: Testbed, progress: Progress = lambda state
             player.take(number, step)
         except ToolError as error:
             raise ToolError(f"{scenario.file}: step[{number}]: {error}") from None
-    player.watch()
+    if cycles:
+        player.last(cycles)
+    else:
+        player.watch()
     checks = [*player.missed, *check(scenario.expect, testbed.timeline)]
     return summarize(scenario, testbed.config(), testbed.timeline, checks)
 
@@ -99,6 +113,7 @@ class _Player:
     patience: float
     missed: list[Check] = field(default_factory=list)
     """What steps waited for in vain."""
+    _next_report: float = 0
 
     @property
     def timeline(self) -> Timeline:
@@ -143,6 +158,10 @@ class _Player:
 
         self._advance_until(decided)
 
+    def last(self, cycles: int) -> None:
+        self._start()
+        self._advance_until(lambda: len(self.timeline.cycles) >= cycles)
+
     def _start(self) -> None:
         if not self.timeline.cycles:
             self.testbed.start_negotiator()
@@ -172,4 +191,6 @@ class _Player:
     def _advance_until(self, done: Callable[[], bool]) -> None:
         while not done():
             self.testbed.advance()
-            self.progress(f"cycle {len(self.timeline.cycles)}, {len(self.timeline.running())} jobs running")
+            if time.monotonic() >= self._next_report:
+                self._next_report = time.monotonic() + _PROGRESS_SECONDS
+                self.progress(f"cycle {len(self.timeline.cycles)}, {len(self.timeline.running())} jobs running")

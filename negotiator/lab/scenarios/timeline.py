@@ -1,6 +1,7 @@
 """What happened on a testbed. Times are seconds on the testbed's own clock."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
@@ -71,7 +72,8 @@ class Timeline:
 
     def cycles_since(self, time: float) -> int:
         """Cycles that began at `time` or later, and have ended."""
-        return sum(time <= cycle.start and cycle.end <= self.now for cycle in self.cycles)
+        first = bisect_left(self.cycles, time, key=lambda cycle: cycle.start)
+        return sum(cycle.end <= self.now for cycle in self.cycles[first:])
 
     def last_change(self) -> float:
         """When a job last started or stopped."""

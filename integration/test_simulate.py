@@ -1,0 +1,140 @@
+"""`negotiator simulate`. It starts no daemon, but HTCondor's tools read its configuration and submit commands."""
+
+import json
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from negotiator.lab.errors import LabError
+from negotiator.lab.pool import PROGRAMS
+from negotiator.lab.scenarios.files import SHIPPED, find_scenario, read_scenario
+from negotiator.lab.scenarios.simulated import simulate
+
+LIVE_SCENARIOS = sorted(Path(__file__).parent.glob("scenarios/*.toml"))
+UNMODELLED = ("CONSUMPTION_POLICY", "CLAIM_PARTITIONABLE_LEFTOVERS")
+TWO_SLOTS = "slots = [{ count = 2 }]\n"
+
+
+def outcome_of(scenario, release, cycles=None):
+    return simulate(scenario, release, cycles, lambda activity: None).sides["ours"]
+
+
+def missed(outcome):
+    return [check for check in outcome.checks if not check.met]
+
+
+@pytest.fixture
+def play(newest, tmp_path):
+    def played(text, cycles=None):
+        (tmp_path / "mine.toml").write_text(text)
+        return outcome_of(read_scenario(tmp_path / "mine.toml"), newest, cycles)
+
+    return played
+
+
+@pytest.mark.parametrize("cycles", [None, 50])
+@pytest.mark.parametrize("name", SHIPPED)
+def test_a_shipped_scenario_meets_its_expectation(name, cycles, release):
+    assert missed(outcome_of(find_scenario(name), release, cycles)) == []
+
+
+@pytest.mark.parametrize("file", LIVE_SCENARIOS, ids=lambda file: file.stem)
+def test_what_real_daemons_meet_the_model_meets_or_refuses(file, newest):
+    scenario = read_scenario(file)
+    if knobs := [knob for knob in UNMODELLED if knob in scenario.config]:
+        with pytest.raises(LabError, match=f"does not model .*{knobs[0]}"):
+            outcome_of(scenario, newest)
+    else:
+        assert missed(outcome_of(scenario, newest)) == []
+
+
+def test_over_days_factors_of_one_to_four_settle_at_shares_of_two_to_one(newest, tmp_path):
+    (tmp_path / "days.toml").write_text(
+        """
+        config = "NEGOTIATOR_INTERVAL = 1800"
+        slots = [{ count = 12 }]
+        accounts = { a.factor = 1000, b.factor = 4000 }
+        step = [{ submit = "a", count = 5000, seconds = 1700 }, { submit = "b", count = 5000, seconds = 1700 }]
+        expect.running = { a = [7, 9], b = [3, 5] }
+        """
+    )
+    options = ["--cycles", "241", "--json", "--html", "days.html", "--htcondor", newest.prefix]
+    done = subprocess.run(
+        [PROGRAMS / "negotiator", "simulate", "days.toml", *options], cwd=tmp_path, stdout=subprocess.PIPE
+    )
+
+    ours = json.loads(done.stdout)["ours"]
+    late = [sample["running_cores"]["a"] for sample in ours["history"][-24:]]
+    assert (done.returncode, ours["cycles"], ours["history"][-1]["seconds"]) == (0, 241, 5 * 86400)
+    assert sum(late) / len(late) == pytest.approx(8, abs=0.2)
+    assert "days" in (tmp_path / "days.html").read_text()
+
+
+def test_macros_startd_attributes_and_custom_job_attributes_reach_the_match(play):
+    outcome = play(
+        TWO_SLOTS
+        + """
+        config = '''
+        FAVOURITE = "gold"
+        if defined FAVOURITE
+          Speed = SlotID * 10
+        endif
+        STARTD_ATTRS = Speed
+        RANK = TARGET.Project =?= $(FAVOURITE)
+        '''
+        step = [
+            { submit = "a", count = 2 },
+            { wait.running.a = 2 },
+            { submit = "b", requirements = "Speed > 10", commands = { "+Project" = '"gold"' } },
+        ]
+        expect = { slots = { a = ["slot1@node1"], b = ["slot2@node1"] }, preempted.a = 1 }
+        """
+    )
+    assert missed(outcome) == []
+
+
+def test_memory_is_asked_for_in_condor_submits_units_and_cut_in_a_startds_steps(play):
+    outcome = play(
+        """
+        slots = [{ cpus = 8, partitionable = true }]
+        step = [{ submit = "a", count = 8, commands.request_memory = "1.6 GB" }]
+        """
+    )
+    assert outcome.submitters["a"].running_jobs == 8192 // 1664
+
+
+def test_a_timed_step_and_the_cycle_that_its_submission_asks_for_come_between_regular_cycles(play):
+    outcome = play(
+        TWO_SLOTS
+        + """
+        config = "NEGOTIATOR_INTERVAL = 600\\nSTART = false"
+        step = [{ submit = "a" }, { at = 100, config = "START = true" }, { at = 250, submit = "b" }]
+        """,
+        cycles=3,
+    )
+    assert (outcome.settle_seconds, outcome.idle_cores, outcome.history[-1].seconds) == (250, 0, 850)
+
+
+@pytest.mark.parametrize(
+    ("config", "submit", "message"),
+    [
+        ("two words", "", "config: .*Line 1 "),
+        ("PREEMPT = true", "", "config: a simulation does not model PREEMPT$"),
+        ("use POLICY : Preempt_if(true)", "", "does not model .*PREEMPT"),
+        ("SUSPEND = true\\nSTART = $(SUSPEND)", "", "does not model SUSPEND$"),
+        ("STARTD.START = false", "", "does not model STARTD.START$"),
+        ("NEGOTIATOR_JOB_CONSTRAINT = false", "", "does not model NEGOTIATOR_JOB_CONSTRAINT$"),
+        ("START = KeyboardIdle > 60", "", "config: START reads KeyboardIdle, which"),
+        ("RANK = ((", "", r"config: RANK = \(\(: not a ClassAd"),
+        ("", ", commands.periodic_remove = true", r"step\[1\]: .* submit command periodic_remove$"),
+        ("", ', commands."+PeriodicHold" = true', r"submit command \+PeriodicHold$"),
+        ("", ', rank = "KFlops"', r"step\[1\]: rank reads KFlops, which"),
+        ("", ', commands.request_memory = "2 * MemoryUsage"', "request_memory reads MemoryUsage, which"),
+        ("", ', commands."+Part" = "$(Process)"', r"\+Part has a macro"),
+        ("", ', rank = "(("', r"step\[1\]: condor_submit failed"),
+    ],
+)
+def test_what_the_model_would_get_wrong_is_refused_by_name(config, submit, message, play):
+    with pytest.raises(LabError, match=f"mine.toml: .*{message}"):
+        play(f'{TWO_SLOTS}config = "{config}"\nstep = [{{ submit = "a"{submit} }}]')

@@ -1,0 +1,41 @@
+"""`negotiator simulate`: a scenario on a pool in memory."""
+
+from typing import Annotated
+
+import typer
+
+from negotiator.cli.reports import HtmlOption, ScenarioArgument, conclude
+from negotiator.cli.terminal import JsonOption, ReleaseOption, progress
+from negotiator.lab.releases import find_release
+from negotiator.lab.scenarios import simulated
+from negotiator.lab.scenarios.files import find_scenario
+
+MOST_CYCLES = 1_000_000
+
+
+def simulate(
+    scenario: Annotated[str, ScenarioArgument],
+    cycles: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N",
+            min=1,
+            max=MOST_CYCLES,
+            help="End after this many cycles, or after the last step if that is later. By default, end as `ab` does.",
+        ),
+    ] = None,
+    as_json: JsonOption = False,
+    html: HtmlOption = None,
+    htcondor: ReleaseOption = None,
+) -> None:
+    """Run a scenario through the real planner and accountant, on a pool in memory with a clock of its own.
+
+    Cycles are NEGOTIATOR_INTERVAL apart: with 300 in the scenario's `config`, 288 of them make a day. No daemon is
+    started; HTCondor's tools only read the configuration and the submit commands.
+
+    Exits with 0 if the expectation was met, 1 if it was not, and 2 if the scenario could not be simulated.
+    """
+    chosen = find_scenario(scenario)
+    with progress() as tell:
+        report = simulated.simulate(chosen, find_release(htcondor, tell), cycles, tell)
+    conclude([report], as_json=as_json, html=html)

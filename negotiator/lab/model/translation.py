@@ -1,0 +1,178 @@
+"""A scenario's configuration and submit commands as the model's ads. HTCondor's own tools read them.
+
+Whatever would act on a real pool and not on the model is refused by name.
+"""
+
+import re
+import subprocess
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from negotiator.config.accounting import rules_from
+from negotiator.config.config import Config, ConfigError
+from negotiator.config.knobs import WITHOUT_MEANING
+from negotiator.config.loader import SUBSYSTEM, parse_dump
+from negotiator.config.policy import policy_from
+from negotiator.lab import layout
+from negotiator.lab.errors import ToolError
+from negotiator.lab.releases import Release
+from negotiator.matching.references import summarize
+from negotiator.planning.snapshot import PRIORITY_ATTRIBUTES
+from protocol.ad import Ad
+
+_LINES_FILE = "scenario-lines"
+_UNUSED_PORT = 9618
+_AMPLE_DISK = 10**9
+_KNOBS = frozenset(
+    {"START", "RANK", "STARTD_ATTRS", "CLAIM_WORKLIFE"}
+    | {"NEGOTIATOR_INTERVAL", "NEGOTIATOR_MIN_INTERVAL", "NEGOTIATOR_CYCLE_DELAY"}
+    | {"NEGOTIATOR_SLOT_CONSTRAINT", "NEGOTIATOR_MATCH_TIMEOUT", "NEGOTIATOR_REFUSAL_BACKOFF"}
+)
+"""What the model acts on, besides the knobs of the planner and the accountant."""
+_EXPRESSION_KNOBS = (
+    *("START", "RANK", "SLOT_WEIGHT", "PREEMPTION_REQUIREMENTS", "PREEMPTION_RANK"),
+    *("NEGOTIATOR_PRE_JOB_RANK", "NEGOTIATOR_POST_JOB_RANK", "NEGOTIATOR_SLOT_CONSTRAINT"),
+    *("NEGOTIATOR_SLOT_POOLSIZE_CONSTRAINT", "GROUP_DYNAMIC_MACH_CONSTRAINT"),
+)
+_COMMANDS = frozenset(
+    {"request_cpus", "request_memory", "request_disk", "priority", "rank", "requirements"}
+    | {"concurrency_limits", "concurrency_limits_expr"}
+)
+_CUSTOM = re.compile(r"(?:\+|my\.)(\w+)", re.IGNORECASE)
+_SIZE = re.compile(r"[0-9.]+ *[KMGT]?B?", re.IGNORECASE)
+_ACTED_ON = re.compile(r"periodic|onexit|request|job|want|nice|acc|allowed|deferral|cron|maxjob|keepclaim")
+"""How the names begin of job attributes that a schedd or a startd acts on."""
+_JOB_ATTRIBUTES = frozenset(
+    name.lower()
+    for name in (
+        *("RequestCpus", "RequestMemory", "RequestDisk", "Rank", "Requirements", "ConcurrencyLimits"),
+        *("AccountingGroup", "AcctGroup", "AcctGroupUser", "FileSystemDomain", "JobUniverse", *PRIORITY_ATTRIBUTES),
+    )
+)
+_SLOT_ATTRIBUTES = frozenset(
+    name.lower()
+    for name in (
+        *("Name", "SlotID", "Cpus", "Memory", "TotalSlotCpus", "TotalSlotMemory", "PartitionableSlot", "DynamicSlot"),
+        *("Start", "SlotWeight", "State", "Activity", "CurrentRank", "RemoteOwner", "TotalJobRunTime", "JobStarts"),
+        *("Arch", "OpSys", "CurrentTime", "Offline"),
+    )
+)
+_FROM_NEGOTIATOR = re.compile(
+    r"(submitter|remote)(userprio|userresourcesinuse|group|groupquota|groupresourcesinuse)"
+    r"|submitter(negotiatinggroup|autoregroup)|remoteuserfloor"
+)
+
+
+class Translator:
+    """`folder` is for its files. `commands` are the names of all submit commands that the scenario will use."""
+
+    config: Config
+
+    def __init__(self, release: Release, folder: Path, commands: Iterable[str]) -> None:
+        self._release, self._folder = release, folder
+        self._lines = ""
+        self._custom = {found[1].lower() for found in map(_CUSTOM.fullmatch, commands) if found}
+        base = layout.base_config(release, folder, _UNUSED_PORT, "nobody", "fs")
+        (folder / "condor_config").write_text(f"{base}\nLOCAL_CONFIG_FILE = {_LINES_FILE}\n")
+
+    def configure(self, lines: str) -> None:
+        """Add lines to those of a throwaway pool."""
+        self._lines += f"{lines}\n"
+        (self._folder / _LINES_FILE).write_text(self._lines)
+        dump = self._run("condor_config_val", "-subsystem", SUBSYSTEM, "-dump", "-expand", "-verbose")
+        if dump.returncode:
+            raise ConfigError(" ".join(dump.stderr.split()))
+        self.config = parse_dump(dump.stdout, local_name=None)
+        if ignored := self._ignored_knobs():
+            raise ConfigError(f"a simulation does not model {', '.join(ignored)}")
+        for knob in filter(self._is_given, [*_EXPRESSION_KNOBS, *self.config.names("STARTD_ATTRS")]):
+            if unknown := self._unknown_in(self.config.expression(knob) or ""):
+                raise ConfigError(f"{knob} reads {unknown}, which a simulation does not model")
+
+    def slot_attributes(self) -> dict[str, str]:
+        config = self.config
+        machine = Ad.of(
+            Arch=config.text("ARCH"),
+            OpSys=config.text("OPSYS"),
+            CondorVersion=f"$CondorVersion: {config.text('CONDOR_VERSION')} $",
+            FileSystemDomain=layout.DOMAIN,
+            Disk=_AMPLE_DISK,
+        )
+        own = {name: config.expression(name) or "undefined" for name in config.names("STARTD_ATTRS")}
+        policy = {"Start": config.expression("START") or "true", "Rank": config.expression("RANK") or "0.0"}
+        return {**machine, **own, **policy}
+
+    def job_attributes(self, submitter: str, commands: Mapping[str, object]) -> dict[str, str]:
+        """Those that matchmaking can depend on, as `condor_submit` writes them."""
+        for name, value in commands.items():
+            self._require_modelled(name, str(value))
+        description = layout.submit_description(submitter, count=1, seconds=1, commands=commands)
+        answer = self._run("condor_submit", "-dry-run", "-", "-", stdin=description)
+        if answer.returncode:
+            raise ToolError(f"condor_submit failed with status {answer.returncode}: {answer.stderr.strip()}")
+        written = re.findall(r"^(\w+)=(.*)$", answer.stdout, re.MULTILINE)
+        return {name: text for name, text in written if name.lower() in _JOB_ATTRIBUTES | self._custom}
+
+    def _require_modelled(self, command: str, value: str) -> None:
+        name = command.lower()
+        custom = _CUSTOM.fullmatch(name)
+        is_inert_attribute = custom and not _ACTED_ON.match(custom[1])
+        if not (name in _COMMANDS or is_inert_attribute):
+            raise ToolError(f"a simulation does not model the submit command {command}")
+        if re.search(r"\$[$\w]*\(", value):
+            raise ToolError(f"{command} has a macro, and a simulation gives all jobs of a batch one ad")
+        is_expression = name != "concurrency_limits" and not _SIZE.fullmatch(value.strip())
+        if unknown := self._unknown_in(value if is_expression else ""):
+            raise ToolError(f"{command} reads {unknown}, which a simulation does not model")
+
+    def _ignored_knobs(self) -> list[str]:
+        """Macros that only serve to write other lines do not count."""
+        watched = _WatchedConfig(self.config)
+        rules_from(watched, policy_from(watched).groups)
+        negotiators = (watched.read | WITHOUT_MEANING.keys()) - {"STARTD_RESOURCE_PREFIX"}
+        modelled = _KNOBS | negotiators | {name.upper() for name in self.config.names("STARTD_ATTRS")}
+        modelled |= {f"{SUBSYSTEM}.{name}" for name in modelled if name in negotiators or name.startswith(SUBSYSTEM)}
+        macros = {name.upper() for name in re.findall(r"\$\w*\(\s*([\w.]+)", self._lines)}
+
+        def is_macro(name: str) -> bool:
+            origin = self.config.origin(name)
+            return name.upper() in macros and origin is not None and origin.default is None
+
+        given = (name for name, _ in self.config.items() if self._is_given(name))
+        return sorted(name for name in given if name.upper() not in modelled and not is_macro(name))
+
+    def _is_given(self, knob: str) -> bool:
+        origin = self.config.origin(knob)
+        return origin is not None and _LINES_FILE in origin.place
+
+    def _unknown_in(self, expression: str) -> str:
+        known = _JOB_ATTRIBUTES | _SLOT_ATTRIBUTES | self._custom
+        known |= {name.lower() for name in self.config.names("STARTD_ATTRS")}
+        read = summarize(expression).references if expression else ()
+        return ", ".join(
+            sorted(
+                {each.spelling for each in read if not (each.name in known or _FROM_NEGOTIATOR.fullmatch(each.name))}
+            )
+        )
+
+    def _run(self, tool: str, *arguments: str, stdin: str = "") -> "subprocess.CompletedProcess[str]":
+        return subprocess.run(
+            [self._release.prefix / "bin" / tool, *arguments],
+            input=stdin,
+            env={"CONDOR_CONFIG": str(self._folder / "condor_config")},
+            cwd=self._folder,
+            capture_output=True,
+            text=True,
+        )
+
+
+class _WatchedConfig(Config):
+    """Notes which knobs are read."""
+
+    def __init__(self, config: Config) -> None:
+        super().__init__(dict(config.items()))
+        self.read: set[str] = set()
+
+    def text(self, name: str) -> str | None:
+        self.read.add(name.upper())
+        return super().text(name)

@@ -1,0 +1,122 @@
+"""The modelled pool as a testbed. Its clock jumps from one event to the next."""
+
+import math
+import tempfile
+from pathlib import Path
+
+from negotiator.config.config import Config, ConfigError
+from negotiator.config.daemon import daemon_settings_from
+from negotiator.daemon.timer import CycleTimer
+from negotiator.lab.debian import Progress
+from negotiator.lab.errors import LabError
+from negotiator.lab.layout import DOMAIN
+from negotiator.lab.model.jobs import Job
+from negotiator.lab.model.machines import Machine, Tenant
+from negotiator.lab.model.pool import ModelPool
+from negotiator.lab.model.translation import Translator
+from negotiator.lab.releases import Release
+from negotiator.lab.scenarios.format import Scenario, Wait
+from negotiator.lab.scenarios.report import Report
+from negotiator.lab.scenarios.runner import play
+from negotiator.lab.scenarios.timeline import Batch, Cycle, Run, Timeline
+from negotiator.planning.plan import Handover
+from negotiator.planning.snapshot import JobId
+
+_LOOKS_PER_WAIT = 100
+"""A step's wait for some seconds ends late by at most one such part of them."""
+
+
+def simulate(scenario: Scenario, release: Release, cycles: int | None, progress: Progress) -> Report:
+    """Without `cycles`, the run ends as it would on a real pool."""
+    activity = f"Simulating {scenario.name}"
+    commands = [name for step in scenario.submissions for name in step.commands]
+    with tempfile.TemporaryDirectory(prefix="negotiator-simulation-") as folder:
+        try:
+            testbed = SimulatedTestbed(scenario, Translator(release, Path(folder), commands))
+            outcome = play(scenario, testbed, lambda state: progress(f"{activity}: {state}"), cycles=cycles)
+        except ConfigError as error:
+            raise LabError(f"{scenario.file}: config: {error}") from None
+    return Report(scenario, "a simulated pool", {"ours": outcome})
+
+
+class SimulatedTestbed:
+    def __init__(self, scenario: Scenario, translator: Translator) -> None:
+        translator.configure(scenario.config)
+        self._translator = translator
+        self._pool = pool = ModelPool(translator.config, observer=self)
+        self.timeline = Timeline(now=pool.now)
+        self._timer = CycleTimer(daemon_settings_from(translator.config).timing)
+        self._clusters: dict[Batch, int] = {}
+        self._batches: dict[int, Batch] = {}
+        self._runs: dict[JobId, Run] = {}
+        self._step_times = sorted((pool.now + step.at for step in scenario.step), reverse=True)
+        waits = [step.wait.seconds for step in scenario.step if isinstance(step, Wait) and step.wait.seconds]
+        self._longest_jump = min(waits, default=math.inf) / _LOOKS_PER_WAIT
+        for kind in scenario.slots:
+            startd = f"node{kind.startd}@localhost"
+            pool.add_slots(kind.count, kind.cpus, kind.partitionable, startd)
+        self._configure_slots()
+        for name, account in scenario.accounts.items():
+            pool.books.ledger.assign(f"{name}@{DOMAIN}", **account.attributes)
+
+    def config(self) -> Config:
+        return self._translator.config
+
+    def start_negotiator(self) -> None:
+        self._timer.request()
+
+    def submit(self, batch: Batch) -> None:
+        step = batch.step
+        attributes = self._translator.job_attributes(batch.submitter, step.all_commands)
+        cluster = self._pool.submit(batch.submitter, step.count, seconds=step.seconds, schedd=step.schedd, **attributes)
+        self._clusters[batch], self._batches[cluster] = cluster, batch
+        self._timer.request()
+
+    def reprioritize(self, batch: Batch, priority: int) -> None:
+        self._pool.reprioritize(self._clusters[batch], priority)
+
+    def remove(self, batch: Batch) -> None:
+        self._pool.remove(self._clusters[batch])
+
+    def reconfigure(self, lines: str) -> None:
+        self._translator.configure(lines)
+        self._pool.reconfigure(self.config())
+        self._timer.reconfigure(daemon_settings_from(self.config()).timing)
+        self._configure_slots()
+
+    def advance(self) -> None:
+        """Run a cycle if one is due. Otherwise go on to the next moment at which anything can happen."""
+        pool, cycles = self._pool, self.timeline.cycles
+        if self._timer.next_start() <= pool.now and not (cycles and cycles[-1].start == pool.now):
+            self._cycle()
+        else:
+            while self._step_times and self._step_times[-1] <= pool.now:
+                self._step_times.pop()
+            moment = min(
+                self._timer.next_start(), pool.next_ending, pool.now + self._longest_jump, *self._step_times[-1:]
+            )
+            pool.wait(max(1, math.ceil(moment) - pool.now))
+        # Events take no time, yet a step that follows one must count as later.
+        self.timeline.now = math.nextafter(pool.now, math.inf)
+
+    def started(self, machine: Machine, tenant: Tenant) -> None:
+        job, slot = tenant.job.id, (machine.ad.string("Name") or "").removesuffix("@localhost")
+        run = Run(self._batches[job.cluster], job.proc, slot, tenant.slot.integer("Cpus") or 0, tenant.job_began)
+        self._runs[job] = run
+        self.timeline.runs.append(run)
+
+    def stopped(self, job: Job, at: float, evicted: bool) -> None:
+        run = self._runs.pop(job.id)
+        run.end, run.preempted = at, evicted
+
+    def _cycle(self) -> None:
+        now = self._pool.now
+        self._timer.started(now)
+        matches = sum(grant.handover is not Handover.LEFTOVERS for grant in self._pool.cycle().grants)
+        self._timer.ended(now)
+        self.timeline.cycles.append(Cycle(now, now, matches, passes=1))
+
+    def _configure_slots(self) -> None:
+        attributes = self._translator.slot_attributes()
+        for machine in self._pool.machines.values():
+            machine.set(attributes)
