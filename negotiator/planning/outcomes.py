@@ -35,6 +35,8 @@ class Sent:
     earlier: frozenset[_Tenancy]
     """The claims that the slot and its dynamic slots had before."""
     from_leftovers: bool
+    ad_lagged: bool
+    """Whether the ad that was matched did not count all the dynamic slots that had ads of their own."""
 
 
 class Refusal(NamedTuple):
@@ -77,7 +79,9 @@ class Outcomes:
         earlier = frozenset(self._tenancies.get(key, ()))
         job_starts, heard = map(grant.slot.ad.integer, ("JobStarts", "LastHeardFrom"))
         from_leftovers = grant.handover is Handover.LEFTOVERS
-        self._sent.append(Sent(match, grant.request.kind, job, now, job_starts, heard, earlier, from_leftovers))
+        children = grant.slot.ad.integer("NumDynamicSlots")
+        lagged = children is not None and children < sum(tenancy[0] != key for tenancy in earlier)
+        self._sent.append(Sent(match, grant.request.kind, job, now, job_starts, heard, earlier, from_leftovers, lagged))
 
     def shift(self, seconds: int) -> None:
         self._sent = [replace(sent, time=sent.time + seconds) for sent in self._sent]
@@ -103,7 +107,8 @@ class Outcomes:
         outcomes = [(sent, evidence.outcome(sent)) for sent in self._sent]
         # A claim that explains one match must not explain another in a later cycle.
         self._sent = [evidence.without_explained(sent) for sent, outcome in outcomes if outcome is _Outcome.PENDING]
-        refused = {(sent.kind, sent.match.slot): sent for sent, outcome in outcomes if outcome is _Outcome.REFUSED}
+        failed = (sent for sent, outcome in outcomes if outcome is _Outcome.REFUSED)
+        refused = {(sent.kind, sent.match.slot): sent for sent in failed if not evidence.was_overtaken(sent)}
         refusals = []
         for pairing, sent in refused.items():
             _, last = self._back_offs.get(pairing, (0, 0))
@@ -150,13 +155,19 @@ class _Evidence:
         never_asked = heard != sent.heard and min(heard, self._now) >= sent.time + _CLAIMING_SECONDS
         return _Outcome.OVER if never_asked or age >= self._timeout else _Outcome.PENDING
 
+    def was_overtaken(self, sent: Sent) -> bool:
+        """Whether a claim that we did not foresee may have used the id first. Ask once all outcomes are known."""
+        return sent.ad_lagged or bool(self._unexplained(sent))
+
     def without_explained(self, sent: Sent) -> Sent:
         return replace(sent, earlier=sent.earlier | self._explained[sent.match.slot])
 
+    def _unexplained(self, sent: Sent) -> set[_Tenancy]:
+        return self._tenancies.get(sent.match.slot, set()) - sent.earlier - self._explained[sent.match.slot]
+
     def _new_tenancy(self, sent: Sent) -> _Tenancy | None:
         key = sent.match.slot
-        new = self._tenancies.get(key, set()) - sent.earlier - self._explained[key]
-        ours = [tenancy for tenancy in new if tenancy[2].submitter == sent.match.claim.submitter]
+        ours = [tenancy for tenancy in self._unexplained(sent) if tenancy[2].submitter == sent.match.claim.submitter]
         if not ours:
             return None
         tenancy = min(ours, key=lambda tenancy: (tenancy[2] != sent.match.claim, tenancy[0]))

@@ -200,3 +200,22 @@ def test_matches_in_flight_outlast_a_collector_that_restarts_empty(pool):
     pool.cycle()
 
     assert pool.running() == {"a": 1}
+
+
+@pytest.mark.parametrize("has_own_ad", [False, True])
+def test_a_match_whose_id_another_claim_used_first_is_no_refusal(pool, has_own_ad):
+    pool.add_slots(cpus=2, partitionable=True, NumDynamicSlots="0")
+    pool.advertise(FIRST)
+    machine = pool.machines[FIRST]
+    pool.submit("a")
+    pool._claim(machine, next(iter(pool.idle)), reusable=True)
+    if has_own_ad:
+        pool.collector.public["dynamic"] = list(machine.ads(pool.now))[1:]
+    pool.submit("b")
+    pool.cycle()
+    pool.collector.public.pop("dynamic", None)
+    pool.advertise(FIRST)
+
+    pool.cycle()
+
+    assert (pool.running(), pool.warnings) == ({"a": 1, "b": 1}, [])
