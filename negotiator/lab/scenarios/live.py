@@ -65,7 +65,8 @@ class LiveTestbed:
 
     def submit(self, batch: Batch) -> None:
         step = batch.step
-        commands = step.all_commands | {"log": self._daemons.log_file(f"jobs{step.schedd}")}
+        observed = {"log": self._daemons.log_file(f"jobs{step.schedd}"), "ulog_execute_attrs": "Node"}
+        commands = step.all_commands | observed
         self._clusters[batch] = self._daemons.submit(
             batch.submitter, step.count, seconds=step.seconds, schedd=step.schedd, **commands
         )
@@ -170,7 +171,9 @@ def read_runs(event_log: str, batches: Mapping[int, Batch]) -> list[Run]:
     runs, current = [], {}
     for code, cluster, proc, stamp, body in _EVENT.findall(event_log):
         when = datetime.fromisoformat(stamp).timestamp()
-        if code == _EXECUTING and (place := _PLACE.search(body)):
+        if code == _EXECUTING:
+            if not (place := _PLACE.search(body)):
+                raise LabError(f"the job event log does not say where job {int(cluster)}.{int(proc)} runs")
             slot = f"{place['slot']}@{place['node']}"
             current[cluster, proc] = Run(batches[int(cluster)], int(proc), slot, int(place["cpus"]), when)
             runs.append(current[cluster, proc])
