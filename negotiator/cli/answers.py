@@ -1,26 +1,37 @@
-"""Shows the daemon's answers on a terminal."""
+"""Shows the daemon's answers on a terminal. Only a table's last column wraps, so that names stay whole."""
 
-from collections.abc import Iterable
+import textwrap
+from collections.abc import Iterable, Iterator, Sequence
 
-import rich.box
-import rich.table
-from rich.text import Text
+from rich.cells import cell_len
 
 from negotiator.cli.terminal import out
 from negotiator.insight.tables import Table
 
-_WIDTH_OFF_TERMINAL = 200
-"""So that a name stays on one line for `grep`."""
+_GAP = "  "
+_NARROWEST_WRAP = 30
 
 
 def print_tables(tables: Iterable[Table]) -> None:
-    if not out.is_terminal:
-        out.width = _WIDTH_OFF_TERMINAL
     for table in tables:
-        shown = rich.table.Table(box=rich.box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-        for heading, numeric in zip(table.headings, table.numeric, strict=True):
-            shown.add_column(heading, justify="right" if numeric else "left", no_wrap=numeric, overflow="fold")
-        for row in table.rows:
-            shown.add_row(*map(Text, row))
-        out.print(f"\n{table.title}", style="bold")
-        out.print(shown)
+        headings, *rows = _lines(table)
+        out.print(f"\n{table.title}", style="bold", soft_wrap=True)
+        out.print(headings, style="underline", soft_wrap=True)
+        out.out("\n".join(rows))
+
+
+def _lines(table: Table) -> Iterator[str]:
+    rows: list[Sequence[str]] = [table.headings, *table.rows]
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+    indent = sum(widths[:-1]) + len(_GAP) * (len(widths) - 1)
+    room = out.width - indent
+    for row in rows:
+        *cells, last = map(_padded, row, widths, table.numeric)
+        if out.is_terminal and _NARROWEST_WRAP <= room < cell_len(last.rstrip()):
+            last = ("\n" + " " * indent).join(textwrap.wrap(last, room))
+        yield _GAP.join([*cells, last]).rstrip()
+
+
+def _padded(text: str, width: int, is_number: bool) -> str:
+    padding = " " * (width - cell_len(text))
+    return padding + text if is_number else text + padding

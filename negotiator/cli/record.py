@@ -3,18 +3,20 @@
 import asyncio
 import os
 from collections.abc import AsyncIterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from negotiator.cli.reach import USUAL_TIMEOUT, NegotiatorOption, PoolOption, Reach, TimeoutOption
-from negotiator.cli.survey import survey
-from negotiator.cli.terminal import JsonOption, out, print_json, progress
+from negotiator.cli.survey import Survey, survey
+from negotiator.cli.terminal import NOT_MET, JsonOption, complain, out, print_json, progress
 from negotiator.insight.recording import writer
 from negotiator.insight.recording.format import MOST_BYTES, VERSION
 from negotiator.insight.recording.knobs import policy_knobs
 from negotiator.insight.recording.reader import RecordingError
+from negotiator.insight.tables import printable
 from negotiator.lab.debian import Progress
 from protocol.commands import Command
 
@@ -34,28 +36,32 @@ def record(
 ) -> None:
     """Save the last cycle's slots, requests, priorities and policy, without secrets, for `negotiator replay`.
 
-    Exits with 2, and leaves FILE as it was, if the recording could not be made whole.
+    Exits with 1 if --from-pool had to leave out a schedd's jobs; with 2, leaving FILE as it was, on any other failure.
     """
     if output.exists() and not output.is_file():
         raise typer.BadParameter(f"{output} is not a regular file")
     with progress() as tell:
         reach = Reach(pool, timeout)
-        pieces = _from_pool(reach, negotiator, tell) if from_pool else _from_negotiator(reach, negotiator)
-        size = asyncio.run(_save(pieces, output, tell))
+        surveyed = asyncio.run(survey(reach, negotiator, tell)) if from_pool else None
+        size = asyncio.run(_save(_written(surveyed) if surveyed else _received(reach, negotiator), output, tell))
+    failures = surveyed.failures if surveyed else []
+    for failure in failures:
+        complain(printable(f"warning: a schedd's jobs are missing: {failure}"))
     if as_json:
-        print_json({"file": str(output), "bytes": size, "version": VERSION})
+        print_json({"file": str(output), "bytes": size, "version": VERSION, "failures": failures})
     else:
         out.print(f"Wrote {output}, {size:,} bytes.", soft_wrap=True)
+    if failures:
+        raise typer.Exit(NOT_MET)
 
 
-async def _from_negotiator(reach: Reach, name: str | None) -> AsyncIterator[bytes]:
+async def _received(reach: Reach, name: str | None) -> AsyncIterator[bytes]:
     async for piece in reach.pieces(await reach.our_negotiator(name), Command.GET_RECORDING):
         yield piece
 
 
-async def _from_pool(reach: Reach, name: str | None, tell: Progress) -> AsyncIterator[bytes]:
-    snapshot, config = await survey(reach, await reach.negotiator(name), tell)
-    for part in writer.write(snapshot, policy_knobs(config), live=None):
+async def _written(surveyed: Survey) -> AsyncIterator[bytes]:
+    for part in writer.write(surveyed.snapshot, policy_knobs(surveyed.config), live=None):
         yield part.encode()
 
 
@@ -73,5 +79,5 @@ async def _save(pieces: AsyncIterator[bytes], output: Path, tell: Progress) -> i
     except OSError as error:
         raise RecordingError(f"cannot write {output}: {error.strerror}") from None
     finally:
-        if unfinished.exists():
+        with suppress(OSError):
             unfinished.unlink()

@@ -5,6 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import groupby
+from typing import NamedTuple
 
 from negotiator.accounting.ledger import Ledger
 from negotiator.cli.reach import Daemon, Reach, query_for
@@ -33,7 +34,15 @@ _IDS = ("ClusterId", "ProcId")
 _ALWAYS_SIGNIFICANT = ("Requirements", "Rank", "ConcurrencyLimits", "WantPslotPreemption")
 
 
-async def survey(reach: Reach, negotiator: Daemon, tell: Progress) -> tuple[Snapshot, Config]:
+class Survey(NamedTuple):
+    snapshot: Snapshot
+    config: Config
+    failures: list[str]
+    """One for each schedd that did not answer, whose jobs are missing."""
+
+
+async def survey(reach: Reach, negotiator_name: str | None, tell: Progress) -> Survey:
+    negotiator = await reach.negotiator(negotiator_name)
     tell("Reading the negotiator's knobs and priorities")
     config = await _configuration(reach, negotiator)
     policy, settings = policy_from(config), settings_from(config)
@@ -45,9 +54,9 @@ async def survey(reach: Reach, negotiator: Daemon, tell: Progress) -> tuple[Snap
     ads = await reach.ads(Command.QUERY_SUBMITTOR_ADS, "Submitter", settings.submitter_constraint)
     submitters = [each for each in read_submitters(ads, settings) if each.idle_jobs]
     attributes = [*significant_attributes(slots, policy, settings).split(","), *_ALWAYS_SIGNIFICANT]
-    jobs = await _idle_jobs(reach, submitters, settings.job_constraint, attributes)
+    jobs, failures = await _idle_jobs(reach, submitters, settings.job_constraint, attributes)
     requests = [request for queue, each in jobs.items() for request in _runs(queue, each)]
-    return Books(ledger).snapshot(slots, requests, unavailable=(), now=int(time.time())), config
+    return Survey(Books(ledger).snapshot(slots, requests, unavailable=(), now=int(time.time())), config, failures)
 
 
 async def _configuration(reach: Reach, negotiator: Daemon) -> Config:
@@ -79,7 +88,7 @@ async def _ledger(reach: Reach, negotiator: Daemon, config: Config, policy: Poli
 
 async def _idle_jobs(
     reach: Reach, submitters: Sequence[Submitter], constraint: str | None, attributes: Sequence[str]
-) -> dict[Queue, list[Ad]]:
+) -> tuple[dict[Queue, list[Ad]], list[str]]:
     """A schedd adds the attributes that those asked for refer to."""
     queues = {(each.queue.address, each.owner.rpartition("@")[0]): each.queue for each in submitters}
     addresses = sorted({address for address, _ in queues})
@@ -87,12 +96,10 @@ async def _idle_jobs(
     answers = await reach.jobs(addresses, wanted, [*_IDS, *ACCOUNT_ATTRIBUTES, *attributes], MOST_ADS)
     jobs: dict[Queue, list[Ad]] = defaultdict(list)
     for address, answer in zip(addresses, answers, strict=True):
-        if isinstance(answer, ProtocolError):
-            raise answer
-        for job in answer:
+        for job in [] if isinstance(answer, ProtocolError) else answer:
             if queue := queues.get((address, account_of(job))):
                 jobs[queue].append(job)
-    return jobs
+    return jobs, [str(answer) for answer in answers if isinstance(answer, ProtocolError)]
 
 
 def _runs(queue: Queue, jobs: Sequence[Ad]) -> Iterator[Request]:

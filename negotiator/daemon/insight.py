@@ -3,11 +3,13 @@
 import asyncio
 import time
 from collections import deque
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncGenerator, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar
+
+import structlog
 
 from negotiator.daemon.cycle.report import CycleReport
 from negotiator.daemon.settings import Settings
@@ -23,6 +25,8 @@ from negotiator.insight.why import Explainer
 from negotiator.web.source import Totals
 
 MOST_PENDING = 32
+MOST_RECORDINGS = 4
+"""Each keeps its cycle's ads in memory for as long as its reader takes."""
 _RECENT_CYCLES = 20
 _PIECE_BYTES = 256 * 1024
 _Answer = TypeVar("_Answer")
@@ -52,7 +56,7 @@ class Insight:
         self.totals = Totals()
         self._state = state
         self._worker = ThreadPoolExecutor(1, "insight")
-        self._pending = 0
+        self._pending = self._recordings = 0
         self._report: CycleReport | None = None
         self._aborted = False
         self._last_end = time.monotonic()
@@ -91,11 +95,17 @@ class Insight:
     async def explain(self, question: Question) -> Explanation:
         return await self._ask(lambda latest: latest.explainer.explain(question))
 
-    async def recording(self) -> AsyncIterator[bytes]:
+    async def recording(self) -> AsyncGenerator[bytes, None]:
         """Of the cycle's first plan, which is the one that looks at everything."""
-        parts = await self._ask(_record)
-        while piece := await asyncio.wrap_future(self._worker.submit(_next_piece, parts)):
-            yield piece
+        if self._recordings >= MOST_RECORDINGS:
+            raise Unavailable(f"the negotiator is busy with {MOST_RECORDINGS} other recordings")
+        self._recordings += 1
+        try:
+            parts = await self._ask(_record)
+            while piece := await asyncio.wrap_future(self._worker.submit(_next_piece, parts)):
+                yield piece
+        finally:
+            self._recordings -= 1
 
     async def _ask(self, answer: Callable[[_Latest], _Answer]) -> _Answer:
         def work() -> _Answer:
@@ -112,9 +122,12 @@ class Insight:
             self._pending -= 1
 
     def _remember(self, cycle: FinishedCycle, settings: Settings) -> None:
-        self._history.add(cycle)
-        self._recent.appendleft(cycle.summary)
-        self._latest = _Latest(self._state.name, cycle, settings, list(self._recent), self._history)
+        try:
+            self._history.add(cycle)
+            self._recent.appendleft(cycle.summary)
+            self._latest = _Latest(self._state.name, cycle, settings, list(self._recent), self._history)
+        except Exception:
+            structlog.get_logger().exception("Answers stay with an earlier cycle after an internal error")
 
 
 def _finished(report: CycleReport) -> FinishedCycle:

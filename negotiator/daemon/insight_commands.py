@@ -1,6 +1,6 @@
 """The commands behind `negotiator why`, `status` and `record`. Whoever may read the pool's ads may send them."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator
 
 from negotiator.daemon.insight import Insight
 from negotiator.daemon.insight_wire import decode_question, send_answer
@@ -11,10 +11,10 @@ from protocol.stream import Stream
 
 
 def register(server: CommandServer, insight: Insight) -> None:
-    async def why(stream: Stream) -> AsyncIterator[bytes]:
+    async def why(stream: Stream) -> AsyncGenerator[bytes, None]:
         yield as_json(await insight.explain(decode_question(await stream.receive()))).encode()
 
-    async def status() -> AsyncIterator[bytes]:
+    async def status() -> AsyncGenerator[bytes, None]:
         yield as_json(await insight.status()).encode()
 
     server.register(Command.EXPLAIN, Level.READ, lambda stream: send_answer(stream, why(stream)))

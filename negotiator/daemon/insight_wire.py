@@ -1,6 +1,6 @@
 """How questions and answers travel between the `negotiator` command and the daemon. Both ends are here."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator
 from enum import IntEnum
 
 from negotiator.insight.jobs import Job
@@ -43,7 +43,7 @@ def decode_question(message: Reader) -> Question:
     raise Malformed("the question is about neither a job, a submitter nor a group")
 
 
-async def send_answer(stream: Stream, pieces: AsyncIterator[bytes]) -> None:
+async def send_answer(stream: Stream, pieces: AsyncGenerator[bytes, None]) -> None:
     try:
         async for piece in pieces:
             for start in range(0, len(piece), _PIECE_BYTES):
@@ -52,6 +52,8 @@ async def send_answer(stream: Stream, pieces: AsyncIterator[bytes]) -> None:
         await stream.send(_Reply.UNKNOWN if isinstance(error, Unknown) else _Reply.UNAVAILABLE, str(error))
     else:
         await stream.send(_Reply.END)
+    finally:
+        await pieces.aclose()
 
 
 async def receive_answer(stream: Stream) -> AsyncIterator[bytes]:

@@ -8,6 +8,7 @@ from itertools import islice
 import numpy as np
 
 from negotiator.insight.answers import ClauseCount, RankedSlot
+from negotiator.matching.syntax import parse_error
 from negotiator.matching.table import Side, SlotTable, terms
 from negotiator.planning.attributes import PolicyAttributes
 from negotiator.planning.market import Market, Mask
@@ -35,8 +36,6 @@ _VACANCIES = {
 }
 """Why a slot won when it had no free rival."""
 
-_terms = lru_cache(maxsize=4096)(terms)
-
 
 class Inspection:
     """Its tables have caches of their own, so it can work while the planner does."""
@@ -51,7 +50,7 @@ class Inspection:
         job = self._job(request)
         found = [
             ClauseCount("job" if clause.side is Side.JOB else "slot", clause.text, clause.remaining)
-            for clause in self._spelt_out.explain(_spell_out(job))
+            for clause in self._by_clauses.explain(job.updated({"Requirements": _spelt_out(job)}))
         ]
         usable = int(np.count_nonzero(self._matching(request, job)))
         if usable < found[-1].remaining:
@@ -93,7 +92,7 @@ class Inspection:
                 continue
             obstacle = None
             if slot.key in taken:
-                obstacle = f"went to {taken[slot.key]} earlier in the cycle"
+                obstacle = f"just given to {taken[slot.key]}"
             elif slot.key in refused:
                 obstacle = "refused such a job lately"
             elif market.occupied[rows[at]]:
@@ -113,9 +112,10 @@ class Inspection:
         return Partitions(self._market, self._policy.weighing, SlotTable, self._now)
 
     @cached_property
-    def _spelt_out(self) -> SlotTable:
-        table = self._market.table
-        return SlotTable([_spell_out(table.ad(row)) for row in range(len(table))], self._now)
+    def _by_clauses(self) -> SlotTable:
+        """The market's table. Spelling Requirements out changes no match."""
+        self._market.table.assign("Requirements", None, list(map(_spelt_out, self._market.ads)))
+        return self._market.table
 
 
 def ranked_slot(name: str, ranks: Sequence[float], outcome: str) -> RankedSlot:
@@ -130,17 +130,29 @@ def _decision(winner: Ranks, runner_up: Sequence[float], name: str) -> str:
     return f"it tied with {name} on every rank, and ties go by slot name"
 
 
-def _spell_out(ad: Ad) -> Ad:
-    """The ad with each clause of Requirements that is just a name, such as START, replaced by that name's clauses."""
-    pending, clauses = _terms(ad.text("Requirements"))[::-1], []
+def _spelt_out(ad: Ad) -> str:
+    """The ad's Requirements, with each clause that is just a name, such as START, replaced by that name's clauses."""
+    requirements = ad.text("Requirements") or "undefined"
+    pending, clauses = list(_clauses_last_first(requirements)), []
     opened: set[str] = set()
     while pending:
-        clause = pending.pop()
-        name = clause.lower().removeprefix("my.")
-        is_formula = name in ad and ad.boolean(name) is None and ad.number(name) is None
+        clause, name = pending.pop()
+        is_formula = name in ad.positions and ad.boolean(name) is None and ad.number(name) is None
         if is_formula and name not in opened and len(opened) < _MOST_NAMES_OPENED:
             opened.add(name)
-            pending += _terms(ad[name])[::-1]
+            pending += _clauses_last_first(ad[name])
         else:
-            clauses.append(f"({clause})")
-    return ad.updated({"Requirements": " && ".join(clauses)}) if opened else ad
+            clauses.append(clause)
+    return _conjunction(tuple(clauses)) or requirements
+
+
+@lru_cache(maxsize=1024)
+def _clauses_last_first(expression: str) -> tuple[tuple[str, str], ...]:
+    """Each with the attribute that it would name, if it were just a name."""
+    return tuple((clause, clause.lower().removeprefix("my.")) for clause in reversed(terms(expression)))
+
+
+@lru_cache(maxsize=1024)
+def _conjunction(clauses: tuple[str, ...]) -> str | None:
+    text = " && ".join(f"({clause})" for clause in clauses)
+    return None if parse_error(text) else text

@@ -7,6 +7,7 @@ from datetime import datetime
 
 from negotiator.insight.answers import (
     Account,
+    ClauseCount,
     CycleSummary,
     Explanation,
     GroupAccount,
@@ -41,6 +42,8 @@ class Table:
 def printable(value: Cell) -> str:
     """A number for people; or text with escapes for whatever could steer a terminal or cannot be encoded."""
     if isinstance(value, str):
+        if value.isprintable():
+            return value
         return "".join(each if each.isprintable() or each in _INDENT else ascii(each)[1:-1] for each in value)
     if value is None or not math.isfinite(value):
         return "-"
@@ -67,6 +70,8 @@ def status_tables(status: Status) -> list[Table]:
 
 def explanation_lines(explanation: Explanation) -> Iterator[str]:
     """What stands between the cause and the tables."""
+    if explanation.candidate_slots and (fatal := next((c for c in explanation.clauses if not c.remaining), None)):
+        yield printable(f"No slot is left after this clause on the {fatal.side}'s side: {fatal.text}")
     if explanation.jobs_ahead is not None:
         yield f"Waiting jobs of the same submitter ahead of it: {explanation.jobs_ahead}."
     if match := explanation.match:
@@ -84,18 +89,14 @@ def explanation_tables(explanation: Explanation) -> list[Table]:
             ["Slot", "Seconds left"],
             ([each.slot, each.seconds_left] for each in explanation.back_offs),
         ),
-        Table.of(
-            f"Slots left after each clause of Requirements, of {explanation.candidate_slots}",
-            ["Left", "Side", "Clause"],
-            ([each.remaining, each.side, each.text] for each in explanation.clauses),
-        ),
+        _clauses(explanation.clauses, explanation.candidate_slots or 0),
         _ranks(explanation.match),
         Table.of(
             f"Waiting requests{omitted}",
             ["First job", "Submitter", "Schedd", "Jobs", "Reason"],
             ([each.job, each.submitter, each.schedd, each.count, each.cause.text] for each in explanation.requests),
         ),
-        _groups(explanation.groups),
+        _groups(explanation.groups if len(explanation.groups) > 1 else []),
         _submitters(explanation.submitters),
     ]
     return [table for table in tables if table.rows]
@@ -125,7 +126,17 @@ def _limits(limits: Sequence[Limit]) -> Table:
     return Table.of("Concurrency limits", ["Limit", "Size", "In use", "Held by"], rows)
 
 
+def _clauses(clauses: Sequence[ClauseCount], slots: int) -> Table:
+    before = [slots, *(each.remaining for each in clauses)]
+    rows = (
+        (earlier - each.remaining or None, each.remaining, each.side, each.text)
+        for each, earlier in zip(clauses, before, strict=False)
+    )
+    title = f"Slots left after each clause of Requirements, of {slots}"
+    return Table.of(title, ["Ruled out", "Left", "Side", "Clause"], rows)
+
+
 def _ranks(match: MatchStory | None) -> Table:
     slots = match.slots if match else []
     rows = ([each.slot, each.pre_job_rank, each.job_rank, each.post_job_rank, each.outcome] for each in slots)
-    return Table.of("How the slots ranked", ["Slot", "Pre-job rank", "Job rank", "Post-job rank", "Outcome"], rows)
+    return Table.of("How the slots ranked", ["Slot", "Pre-job", "Job", "Post-job", "Outcome"], rows)

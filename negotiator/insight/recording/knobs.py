@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from negotiator.config.config import Config, ConfigError
 from negotiator.config.knobs import DEFAULTS
 from negotiator.config.policy import policy_from
-from negotiator.config.review import warnings_about
 from negotiator.planning.policy import Policy
 
 _LIMIT = "_LIMIT"
@@ -44,7 +43,7 @@ def changed_policy(knobs: Mapping[str, str], changes: Mapping[str, str]) -> Poli
     read = dict(config.read)
     for name in changes:
         if name.upper() not in read:
-            raise ConfigError(_why_unread(name, changes[name], policy, read))
+            raise ConfigError(_why_unread(name, read))
         if problem := policy.capacities.unreadable.get(name.lower().removesuffix(_LIMIT.lower())):
             raise ConfigError(problem)
     if orphans := set(policy.groups.orphans) - set(policy_from(Config(knobs)).groups.orphans):
@@ -52,10 +51,11 @@ def changed_policy(knobs: Mapping[str, str], changes: Mapping[str, str]) -> Poli
     return policy
 
 
-def _why_unread(name: str, value: str, policy: Policy, read: Mapping[str, str]) -> str:
+def _why_unread(name: str, read: Mapping[str, str]) -> str:
     if name.upper() in DEFAULTS or name.upper().startswith("GROUP_PRIO_FACTOR_"):
         return f"{name} does not enter this plan: a recording holds the ads and priorities that it has led to"
-    if warnings := [each for each in warnings_about(Config({name: value}), policy.groups) if each.startswith(name)]:
-        return warnings[0]
+    per_group = [knob.removesuffix("<group>") for knob in DEFAULTS if knob.endswith("<group>")]
+    if prefixes := [prefix for prefix in per_group if name.upper().startswith(prefix)]:
+        return f"{name}: GROUP_NAMES has no group {name[max(map(len, prefixes)) :]}"
     close = difflib.get_close_matches(name.upper(), read, n=1, cutoff=0.8)
     return f"{name} is no knob of the negotiator" + (f"; did you mean {read[close[0]]}?" if close else "")

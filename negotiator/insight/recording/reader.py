@@ -5,6 +5,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from functools import cache
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -83,14 +84,20 @@ def _parse(data: bytes | bytearray) -> Document:
         tree = json.loads(data)
     except (ValueError, RecursionError) as error:
         raise RecordingError(f"it is not JSON, or was cut short: {error}") from None
-    _require(isinstance(tree, dict) and tree.get("format") == FORMAT, "it is not a recording by `negotiator record`")
+    is_ours = isinstance(tree, dict) and tree.get("format") == FORMAT
+    _require(is_ours, f'it is not a recording: its "format" is not "{FORMAT}"')
     version = tree.get("version")
-    _require(version == VERSION, f"it has format version {str(version)[:20]}, and this release reads {VERSION}")
+    _require(version == VERSION, f"it has format version {version!r:.20}, and this release reads {VERSION}")
     try:
-        return TypeAdapter(Document).validate_python(tree)
+        return _validator().validate_python(tree)
     except ValidationError as error:
         first = error.errors(include_input=False)[0]
         raise RecordingError(f"{'.'.join(map(str, first['loc']))}: {first['msg']}") from None
+
+
+@cache
+def _validator() -> TypeAdapter[Document]:
+    return TypeAdapter(Document)
 
 
 def _check_numbers(document: Document) -> None:

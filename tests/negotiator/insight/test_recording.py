@@ -1,4 +1,5 @@
 import json
+from contextlib import suppress
 
 import pytest
 from hypothesis import Phase, given, settings
@@ -133,6 +134,25 @@ def test_a_damaged_recording_names_the_place(recording, damage, message):
 def test_what_is_not_json_is_refused(data):
     with pytest.raises(RecordingError, match="not JSON"):
         read(data)
+
+
+def leaves(tree):
+    for key, value in tree.items() if isinstance(tree, dict) else enumerate(tree):
+        yield from leaves(value) if isinstance(value, dict | list) and value else [(tree, key)]
+
+
+@pytest.mark.parametrize(
+    "odd", [None, -1, 0, 10**400, 1e308, 5e-324, float("nan"), "", "\ud800\0", "1e999"], ids=lambda odd: ascii(odd)[:9]
+)
+def test_an_odd_value_anywhere_is_planned_or_refused(odd):
+    pool = Pool(pslots=[2], LIC_LIMIT=1, **groups({"a": 1})).users(["a.ann", "bob"], jobs=2, ConcurrencyLimits='"lic"')
+    pool.cycle()
+    tree = json.loads(recorded(pool, collector_lags=True))
+    for parent, key in leaves(tree):
+        sound, parent[key] = parent[key], odd
+        with suppress(RecordingError):
+            assert replay(read(json.dumps(tree).encode()), {}).time >= 0
+        parent[key] = sound
 
 
 def test_a_short_file_that_describes_too_much_is_refused_before_it_is_expanded(recording):

@@ -96,7 +96,7 @@ def test_better_slots_say_who_took_them_and_the_runner_up_what_it_lost_by():
     match = explain(running(1, 1, "ann", "slot2"), finish(pool)).match
 
     assert [(each.slot, each.outcome) for each in match.slots] == [
-        ("slot1@model", "went to ann@test earlier in the cycle"),
+        ("slot1@model", "just given to ann@test"),
         ("slot2@model", "won"),
         ("slot3@model", "runner-up"),
     ]

@@ -103,6 +103,18 @@ async def test_a_slow_answer_holds_up_no_health_check_and_too_many_questions_are
     assert all(await pending)
 
 
+async def test_only_a_few_recordings_are_under_way_at_once(daemon):
+    daemon.end_cycle(Pool(static=1))
+    under_way = [daemon.insight.recording() for _ in range(daemon_side.MOST_RECORDINGS)]
+    for recording in under_way:
+        await anext(recording)
+
+    with pytest.raises(Unavailable, match="busy"):
+        await anext(daemon.insight.recording())
+    await under_way[0].aclose()
+    assert b'"slot1@model' in await anext(daemon.insight.recording())
+
+
 @pytest.mark.parametrize(
     ("text", "address"),
     [("", None), (" localhost:80 ", ("localhost", 80)), ("[::1]:9680", ("::1", 9680)), ("0.0.0.0:0", ("0.0.0.0", 0))],
