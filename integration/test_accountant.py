@@ -22,7 +22,7 @@ PRIORITY_HALFLIFE = 3600
 SEC_USE_FAMILY_SESSION = false
 """
 PROGRAMS = {"stock": "condor_negotiator", "ours": "negotiatord"}
-ODD_NAMES = ['quo"te@test', "back\\slash@test", "ends@test\\", "two@at@test", "12345@test", "zoë@test", "a=b#c@test"]
+ODD_NAMES = ['quo"te@test', "back\\slash@test", "two@at@test", "12345@test", "zoë@test", "a=b#c@test"]
 
 
 @pytest.fixture(scope="module")
@@ -89,7 +89,7 @@ def test_an_hour_of_usage_gives_the_priorities_that_stock_computes(pool):
 
 
 def test_stock_loads_our_file_whatever_the_names_and_with_a_torn_tail(pool):
-    names = [*ODD_NAMES, "my group.u@test", "line\n102 Accountant.@test"]
+    names = [*ODD_NAMES, "my group.u@test", "ends@test\\", "line\n102 Accountant.@test"]
     save(
         pool,
         lambda ledger: ledger.decay(time.time()),

@@ -78,7 +78,8 @@ def answer(pool, tool, arguments):
     """A tool's status and output, less the clock and the daemon's address."""
     ran = pool.run(tool, *arguments.split(), check=False)
     lines = _CHANGING.sub("...", ran.stdout + ran.stderr).splitlines()
-    return ran.returncode, sorted(lines) if "-af" in arguments else lines
+    in_stocks_hash_order = "-af" in arguments or "-grouporder" in arguments
+    return ran.returncode, sorted(lines) if in_stocks_hash_order else lines
 
 
 def interview(pool):

@@ -65,6 +65,8 @@ def cancel_lease(ledger: Ledger, name: str, attribute: str) -> None:
 
 def _check(name: str, value: float = 0) -> None:
     if not is_storable(name):
-        raise RefusedChange(f"the name {name!r} is empty or has white space or control characters")
+        raise RefusedChange(
+            f"the name {name!r} is empty, has white space or control characters, or ends in a backslash"
+        )
     if not abs(value) <= _LARGEST:
         raise RefusedChange(f"the value {value} is not between -{_LARGEST:g} and {_LARGEST:g}")

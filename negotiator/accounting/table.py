@@ -32,8 +32,8 @@ NUMERIC_ATTRIBUTES = (
 Record = dict[str, str]
 """Attribute name to expression text. As text, attributes that we do not know survive unchanged."""
 
-UNSTORABLE = re.compile(r"[\x00-\x20\x7f]")
-"""Characters that would end a field or a line of the journal."""
+UNSTORABLE = re.compile(r"[\x00-\x20\x7f]|\\\Z")
+"""What would end a field or a line of the journal; and a last backslash, which 23.9's tools cannot read back."""
 
 
 @dataclass(slots=True)

@@ -14,6 +14,8 @@ from negotiator.matching.syntax import parse_error
 from protocol.ad import Ad
 
 _DECIMAL = re.compile(r"[-+]?([0-9]{1,99}\.?[0-9]{0,99}|\.[0-9]{1,99})([eE][-+]?[0-9]{1,3})?")
+_LARGEST_REAL = 10**200
+_LARGEST_INTEGER = 2**63 - 1
 _BOOLEANS = {"true": True, "false": False}
 _Value = TypeVar("_Value")
 
@@ -78,7 +80,10 @@ class Config:
     def fraction(self, name: str) -> Fraction | None:
         """A number, exactly as its decimal text says: 0.1 is 1/10."""
         text = self._scalar(name)
-        return None if text is None else _number(name, text, "not a number")
+        number = None if text is None else _number(name, text, "not a number")
+        if number and abs(number) > _LARGEST_REAL:
+            raise ConfigError.of(name, text, "too large")
+        return number
 
     def integer(self, name: str, minimum: int | None = None, *, default: int | None = None) -> int:
         """A whole number; as in stock, a real is truncated."""
@@ -87,6 +92,8 @@ class Config:
             return _required(name, default)
         if minimum is not None and int(number) < minimum:
             raise ConfigError.of(name, self.text(name), f"must be at least {minimum}")
+        if abs(number) > _LARGEST_INTEGER:
+            raise ConfigError.of(name, self.text(name), "too large")
         return int(number)
 
     def boolean(self, name: str, default: bool | None = None) -> bool:

@@ -44,6 +44,8 @@ def test_booleans(text, value):
     [
         (Config.fraction, "0,5"),
         (Config.fraction, "1e999999999"),
+        (Config.fraction, "1e999"),
+        (Config.integer, "1e19"),
         (Config.fraction, "10 slots"),
         (Config.integer, '"7"'),
         (Config.boolean, "maybe"),
