@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 from urllib.parse import quote
 
-from negotiator.accounting.table import RESOURCE, UNSTORABLE, Table
+from negotiator.accounting.table import RESOURCE, UNSTORABLE, Table, is_storable
 from negotiator.shares.amounts import Amount
 from protocol.ad import literal
 
@@ -48,15 +48,15 @@ class Holdings:
 
     def of(self, submitter: str) -> list[tuple[str, int]]:
         """Each slot that `submitter` holds, with the time at which it took it."""
-        user = _remote_user(submitter)
+        user = literal(submitter)
         return [
             (slot, int(self._table.number(RESOURCE + slot, "StartTime")))
             for slot in self._held
-            if self._table.records[RESOURCE + slot].get("RemoteUser") == user
+            if self._table.records.get(RESOURCE + slot, {}).get("RemoteUser") == user
         ]
 
     def _hold(self, holding: Holding) -> tuple[str, float]:
-        slot = _storable(holding.slot)
+        slot = _escaped(holding.slot)
         if slot in self._held:
             # Stock's suffix for further matches on one slot; it drops such records by itself.
             self._repeats[slot] += 1
@@ -66,16 +66,16 @@ class Holdings:
         return slot, weight
 
     def _record(self, slot: str, submitter: str, weight: float, now: int) -> None:
-        texts = {"RemoteUser": _remote_user(submitter), "SlotWeight": repr(weight)}
+        if not is_storable(submitter):
+            # Stock 23.9 would make a customer of any stand-in name.
+            self._table.destroy(RESOURCE + slot)
+            return
+        texts = {"RemoteUser": literal(submitter), "SlotWeight": repr(weight)}
         record = self._table.records.get(RESOURCE + slot)
         if record is None or record.get("RemoteUser") != texts["RemoteUser"]:
             texts["StartTime"] = str(now)
         self._table.assign_texts(RESOURCE + slot, texts)
 
 
-def _remote_user(submitter: str) -> str:
-    return literal(_storable(submitter))
-
-
-def _storable(name: str) -> str:
-    return UNSTORABLE.sub(lambda found: quote(found[0]), name)
+def _escaped(slot: str) -> str:
+    return UNSTORABLE.sub(lambda found: quote(found[0]), slot)

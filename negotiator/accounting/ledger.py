@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from negotiator.accounting.holdings import Holding, Holdings
 from negotiator.accounting.rules import BEST_PRIORITY, SMALLEST_FACTOR, AccountingRules
-from negotiator.accounting.table import CLOCK, CUSTOMER, UNSTORABLE, Table
+from negotiator.accounting.table import CLOCK, CUSTOMER, Table, is_storable
 
 __all__ = ["LEASABLE", "AccountingRules", "Holding", "Ledger", "Standing", "is_storable"]
 
@@ -21,11 +21,6 @@ class Standing:
     """Effective: the real priority times the factor. Lower is better."""
     floor: int | None
     ceiling: int | None
-
-
-def is_storable(name: str) -> bool:
-    """Whether `name` can have a record. Others are charged to their group only."""
-    return bool(name) and not UNSTORABLE.search(name)
 
 
 class Ledger:

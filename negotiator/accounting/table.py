@@ -36,6 +36,11 @@ UNSTORABLE = re.compile(r"[\x00-\x20\x7f]|\\\Z")
 """What would end a field or a line of the journal; and a last backslash, which 23.9's tools cannot read back."""
 
 
+def is_storable(name: str) -> bool:
+    """Whether `name` can have a record. Others are charged to their group only."""
+    return bool(name) and not UNSTORABLE.search(name)
+
+
 @dataclass(slots=True)
 class Changes:
     """To be applied in this order. A record that was destroyed and made anew is in both."""

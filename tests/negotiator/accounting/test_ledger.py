@@ -122,6 +122,7 @@ def test_a_name_with_a_blank_is_charged_to_its_group_and_gets_no_record():
     ledger.recount(slots("bio.my name@x", 2), T0)
     assert ledger.number("bio", "ResourcesUsed") == 2
     assert set(ledger.names()) == {group.name for group in TREE}
+    assert not ledger.table.names("Resource.")
 
 
 holdings = st.lists(
