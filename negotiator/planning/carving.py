@@ -18,7 +18,7 @@ _QUANTA = {"cpus": 1, "memory": 128, "disk": 1024}
 def resources_of(slot: Ad, prefix: str = "") -> dict[str, float]:
     """What a slot has left; with the prefix `TotalSlot`, what it has in all."""
     amounts = {name: slot.number(prefix + name) for name in _resource_names(slot.string("MachineResources"))}
-    return {name: amount for name, amount in amounts.items() if amount is not None}
+    return {name: amount for name, amount in amounts.items() if amount is not None and math.isfinite(amount)}
 
 
 @lru_cache(maxsize=256)
