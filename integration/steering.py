@@ -80,5 +80,5 @@ def busy_slots(pool, count, *attributes):
 
 def hosts(pool):
     """Running jobs per submitter and startd, as in `("ann", "node1")`."""
-    jobs = pool.jobs("AccountingGroup", "RemoteHost", constraint="JobStatus == 2")
+    jobs = pool.jobs("AccountingGroup", "RemoteHost", constraint="JobStatus == 2 && RemoteHost =!= undefined")
     return Counter((job["AccountingGroup"], job["RemoteHost"].split("@")[1]) for job in jobs)
