@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import compress
 from typing import Self
+from weakref import WeakValueDictionary
 
 Value = str | bool | int | float | None | Sequence["Value"]
 
@@ -28,10 +29,21 @@ def literal(value: Value) -> str:
     return "{ " + ",".join(map(literal, value)) + " }"
 
 
-@lru_cache(maxsize=4096)
-def _layout(names: tuple[str, ...]) -> tuple[tuple[str, ...], dict[str, int]]:
-    """Names and their positions, shared by all ads of one shape. Of two equal names the later wins."""
-    return names, {name.lower(): position for position, name in enumerate(names)}
+class _Layout(dict[str, int]):
+    """The position of each name, in lower case. Of two equal names the later wins."""
+
+    def __init__(self, names: tuple[str, ...]) -> None:
+        super().__init__({name.lower(): position for position, name in enumerate(names)})
+        self.names = names
+
+
+_layouts_in_use = WeakValueDictionary[tuple[str, ...], _Layout]()
+
+
+@lru_cache(maxsize=64)
+def _shared_layout(names: tuple[str, ...]) -> _Layout:
+    """One for all ads of a shape. A live pool keeps bringing new shapes, so few outlive their ads."""
+    return _layouts_in_use.get(names) or _layouts_in_use.setdefault(names, _Layout(names))
 
 
 @lru_cache(maxsize=1024)
@@ -46,14 +58,16 @@ class Ad(Mapping[str, str]):
 
     def __init__(self, attributes: Mapping[str, str] | None = None) -> None:
         attributes = attributes or {}
-        self.names, self.positions = _layout(tuple(attributes))
+        layout = _shared_layout(tuple(attributes))
+        self.names = layout.names
+        self.positions: dict[str, int] = layout
         self.texts = tuple(attributes.values())
 
     @classmethod
     def from_parts(cls, names: tuple[str, ...], texts: tuple[str, ...], share_layout: bool = True) -> Self:
         ad = cls.__new__(cls)
-        ad.names, ad.positions = (_layout if share_layout else _layout.__wrapped__)(names)
-        ad.texts = texts
+        layout = _shared_layout(names) if share_layout else _Layout(names)
+        ad.names, ad.positions, ad.texts = layout.names, layout, texts
         return ad
 
     @classmethod

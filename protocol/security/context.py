@@ -20,6 +20,7 @@ from protocol.security.settings import Settings
 from protocol.stream import Stream
 
 _ADMIN_SECONDS = 1800
+_ADMIN_REUSE_SECONDS = 60
 _FAMILY_LEVELS = [level for level in Level if level is not Level.CONFIG]
 
 
@@ -42,6 +43,7 @@ class Security:
         self.parent: Session | None = None
         self.family: Session | None = None
         self._administrators = SessionCache[str]()
+        self._newest_admin_key: dict[tuple[str, int], str] = {}
         self.reconfigure(lookup)
 
     def reconfigure(self, lookup: Lookup) -> None:
@@ -63,10 +65,16 @@ class Security:
             self.family.local_only = True
 
     def admin_capability(self, commands: Iterable[int]) -> str | None:
-        """A new key to `commands`, which the collector hands to its administrators. None if that is turned off."""
+        """A fresh key to `commands`, which the collector hands to its administrators. None if that is turned off."""
         if not self.settings.remote_administration:
             return None
-        valid = command_list(commands)
+        # Our ad may go out every second, and each key is kept for as long as it lasts.
+        occasion = command_list(commands), int(time.time()) // _ADMIN_REUSE_SECONDS
+        if occasion not in self._newest_admin_key:
+            self._newest_admin_key = {occasion: self._new_admin_key(occasion[0])}
+        return self._newest_admin_key[occasion]
+
+    def _new_admin_key(self, valid: str) -> str:
         version = ".".join(map(str, parse_version(OUR_VERSION)))
         details = f'[Encryption="YES";Integrity="YES";CryptoMethodsList="AES";ShortVersion="{version}";'
         capability = f'admin_{secrets.token_hex(16)}#{details}ValidCommands="{valid}";]{secrets.token_hex(32)}'

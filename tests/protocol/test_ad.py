@@ -1,3 +1,5 @@
+import weakref
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -39,3 +41,18 @@ def test_secrets_are_left_out_in_any_letter_case():
 @pytest.mark.parametrize(("claim_id", "public"), [("<a:1>#5#2#[x;]secret", "<a:1>#5#2#..."), ("secret", "#...")])
 def test_the_public_part_of_a_claim_id_lacks_the_secret(claim_id, public):
     assert public_claim_id(claim_id) == public
+
+
+def test_ads_of_one_shape_share_a_layout_that_does_not_outlive_them():
+    def pass_other_shapes():
+        for number in range(1000):
+            Ad.of({f"Other{number}": 1})
+
+    first = Ad.of(Rare=1)
+    pass_other_shapes()
+    assert Ad.of(Rare=2).positions is first.positions
+
+    layout = weakref.ref(first.positions)
+    del first
+    pass_other_shapes()
+    assert layout() is None

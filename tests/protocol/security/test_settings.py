@@ -127,3 +127,12 @@ def test_a_map_file_is_read_as_people_save_it(tmp_path):
 def test_a_bad_line_of_a_map_is_named(line):
     with pytest.raises(SettingError, match="MAP: line 2"):
         MapFile(Knobs({}.get), "MAP", f"# users\n{line}")
+
+
+def test_frequent_ads_share_an_administration_key_for_a_minute(monkeypatch):
+    ours, keys = security(SEC_ENABLE_REMOTE_ADMINISTRATION=True), set()
+    for second in range(180):
+        monkeypatch.setattr("time.time", lambda second=second: second)
+        keys.add(ours.admin_capability([1]))
+
+    assert len(keys) == 3
