@@ -1,0 +1,105 @@
+"""Odd ads, odd jobs and long queues, at a real collector and schedd."""
+
+import pytest
+
+from negotiator.lab.layout import pslot, static
+
+ODD_SLOTS = [
+    "SlotWeight = 1e308",
+    "SlotWeight = 1e308",
+    "SlotWeight = 1e-320",
+    'SlotWeight = real("NaN")',
+    "SlotWeight = -1",
+    'Cpus = "many"',
+    "SlotWeight = Loop\nRequirements = Loop\nLoop = Requirements + SlotWeight",
+    "Requirements = " + "(" * 60 + "TARGET.Deep" + ")" * 60 + " + 1" * 900,
+    'RemoteUser = "two words@test"',
+    'RemoteUser = "caf\udce9@test"',
+    'StartdIpAddr = "not an address"',
+]
+
+
+def advertise(pool, command, ads):
+    file = pool.write("ads", "")
+    file.write_text("\n\n".join(ads) + "\n", errors="surrogateescape")
+    pool.run("condor_advertise", "-multiple", command, file)
+
+
+def accounts(pool):
+    answer = pool.run("condor_userprio", "-negotiator", "-allusers", "-af", "Name")
+    return {name for name in answer.stdout.splitlines() if name != "<none>"}
+
+
+def test_odd_ads_and_names_harm_neither_the_rest_nor_the_saved_state(make_pool, release):
+    pool = make_pool(release, slots=[static(2)], hold_negotiator=True, config="LIC2_LIMIT = 1")
+    (schedd,) = (ad["MyAddress"] for ad in pool.ads("Scheduler", "MyAddress"))
+    # No claim id is advertised for these slots, so nobody calls their address.
+    slot = f'MyType = "Machine"\nMyAddress = "{schedd}"\nState = "Claimed"\nRemoteUser = "holder@test"\nCpus = 1'
+    advertise(pool, "UPDATE_STARTD_AD", [f'{slot}\nName = "odd{n}@x"\n{odd}' for n, odd in enumerate(ODD_SLOTS)])
+    submitter = f'MyType = "Submitter"\nMyAddress = "{schedd}"\nScheddName = "odd"\nIdleJobs = 1\nRunningJobs = 0'
+    queues = [("my group.u@d", schedd), ("lost@d", "<nowhere:at:all>")]
+    advertise(pool, "UPDATE_SUBMITTOR_AD", [f'{submitter}\nName = "{n}"\nScheddIpAddr = "{a}"' for n, a in queues])
+    pool.submit("normal", 1, **{"+ConcurrencyLimits": '"a-b"'})
+    pool.submit("normal", 2, concurrency_limits="lic2")
+
+    pool.start_negotiator()
+    pool.wait_for_running({"normal": 2})
+
+    assert f"Public ads include 3 submitter, {2 + len(ODD_SLOTS)} startd" in pool.log()
+    for line in ["submitter 'my group.u@d'", "submitter 'lost@d'", "'a-b' is not the name of a concurrency limit"]:
+        assert line in pool.log()
+    before = pool.pid()
+    pool.run("condor_restart", "-daemon", "negotiator")
+    pool.wait_for(lambda: pool.pid() != before, "a new negotiator")
+    pool.wait_for_cycles(2)
+    assert accounts(pool) == {"normal@test", "holder@test", "caf\N{REPLACEMENT CHARACTER}@test"}
+    assert "Traceback" not in pool.log()
+
+
+def test_jobs_that_ask_for_nothing_neither_stop_the_cycle_nor_overfill_a_slot(make_pool, release):
+    config = "ALLOW_PSLOT_PREEMPTION = true\nSLOT_WEIGHT = Memory / 1024"
+    pool = make_pool(release, slots=[pslot(8)], hold_negotiator=True, config=config)
+    pool.submit("nocpus", 3, request_cpus=0)
+    pool.submit("nomemory", 3, request_memory=0)
+    pool.submit("normal", 2, request_memory=1024)
+    pool.submit("circular", 1, requirements="Loop", **{"+Loop": "Loop + 1"})
+
+    pool.start_negotiator()
+
+    pool.wait_for(lambda: pool.running()["normal"] == 2, "the normal jobs to run")
+    pool.wait_for_cycles(2)
+    assert sum(ad["Cpus"] for ad in pool.ads("Machine", "Cpus", constraint="DynamicSlot")) <= 8
+    assert not any(alarm in pool.log() for alarm in ("Aborting", "Bug:"))
+
+
+def test_dynamic_slots_that_come_and_go_leave_nothing_in_the_saved_state(make_pool, newest):
+    pool = make_pool(newest, slots=[pslot(4)], config="CLAIM_WORKLIFE = 0\nMAX_ACCOUNTANT_DATABASE_SIZE = 1")
+    journal = pool.folder / "spool/Accountantnew.log"
+    pool.submit("a", 12, seconds=1)
+    pool.wait_for(lambda: journal.exists() and "Resource." in journal.read_text(), "the first claim to be saved")
+    pool.wait_for(lambda: not pool.jobs("ProcId"), "the jobs to end")
+
+    listing = ("condor_userprio", "-getreslist", "a@test")
+    pool.wait_for(lambda: "Number of Resources Used: 0" in pool.run(*listing).stdout, "the usage to end")
+    pool.wait_for(lambda: "Resource." not in journal.read_text(), "the file to be compacted")
+    assert "did not start" not in pool.log()
+
+
+@pytest.mark.parametrize(
+    ("too_large", "config", "logged"),
+    [
+        (2996, "NEGOTIATOR_MAX_TIME_PER_SUBMITTER = 20", "Rejected"),
+        (50, "NEG_SLEEP = 1\nNEGOTIATOR_PREFETCH_REQUESTS_MAX_TIME = 1", "Out of time for a@test"),
+    ],
+    ids=["3000 requests", "cut off"],
+)
+def test_the_last_of_many_distinct_requests_run(make_pool, newest, too_large, config, logged):
+    pool = make_pool(newest, slots=[static(6)], hold_negotiator=True, config=config)
+    memory = f"ifThenElse($(Process) < {too_large}, 5000 + $(Process), 16)"
+    pool.submit("a", too_large + 4, request_memory=memory)
+    pool.submit("b", 2)
+
+    pool.start_negotiator()
+
+    pool.wait_for_running({"a": 4, "b": 2})
+    pool.wait_for(lambda: logged in pool.log(), f"{logged!r} in the log")
