@@ -42,7 +42,7 @@ def borrowed(pool):
     if pool.config_file.read_text() != config:
         pool.config_file.write_text(config)
         set_knobs(pool, "")
-    taken = 'State != "Unclaimed" || DynamicSlot =?= true'
+    taken = 'State != "Unclaimed" || DynamicSlot =?= true || Cpus < TotalSlotCpus'
     pool.wait_for(lambda: not pool.ads("Machine", "Name", constraint=taken), "the slots to be free")
 
 
