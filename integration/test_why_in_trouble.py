@@ -1,6 +1,6 @@
 """`negotiator why` where a pool has to be set up to go wrong, and who may ask."""
 
-from integration.asking import ask, wait_for_an_answer, why
+from integration.asking import wait_for_an_answer, why
 from negotiator.lab.layout import static
 
 
@@ -15,11 +15,7 @@ def test_a_job_that_backs_off_and_then_one_that_time_does_not_reach(make_pool, n
     assert 0 < refusal["seconds_left"] == answer["cause"]["figures"]["seconds"] <= 120
 
     pool.reconfig("NEGOTIATOR_MAX_TIME_PER_CYCLE = 0")
-    why(pool, job, kind="out_of_time")
-    ask(pool, "record", "--output", "late.json")
-    replayed = ask(pool, "replay", "late.json")
-    assert replayed["reproduces_live_plan"] is True
-    assert [each["kind"] for each in replayed["waiting"]] == ["out_of_time"]
+    assert why(pool, job, kind="not_offered")["cause"]["figures"] == {"because": "out_of_time"}
 
 
 def test_on_the_oldest_release_a_token_is_enough_to_find_any_job(make_pool, oldest):

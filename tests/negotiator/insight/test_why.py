@@ -5,6 +5,7 @@ from negotiator.insight import history
 from negotiator.insight.inspection import MOST_CLAUSES
 from negotiator.insight.jobs import Job
 from negotiator.insight.questions import AboutGroup, AboutSubmitter, Unknown
+from negotiator.planning import planner
 from negotiator.planning.snapshot import JobId, Queue
 from tests.negotiator.insight.cycles import explain, finish, job, status_of
 from tests.negotiator.planning.pools import Pool, busy_pools, groups
@@ -57,6 +58,14 @@ def test_a_submitter_that_group_prefix_renamed_is_still_found():
     answer = explain(job(1, 2, "ann", AutoClusterId=autocluster(cycle)), cycle, rename="far.{}".format)
 
     assert [each.name for each in answer.submitters] == ["far.ann@test"]
+
+
+def test_a_job_that_the_planner_had_no_time_for_says_so():
+    pool = Pool(static=1).users(["ann"])
+    pool.cycle()
+    late = pool.snapshot, planner.plan(pool.snapshot, pool.policy, has_time_for=lambda request: False)
+
+    assert explain(job(1, 0, "ann"), finish(pool, passes=[late], delivered=[])).cause.kind == "out_of_time"
 
 
 def test_a_match_that_was_planned_but_not_sent_says_so():
