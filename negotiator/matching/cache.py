@@ -1,7 +1,7 @@
 """A bounded cache."""
 
-from collections.abc import Hashable
-from typing import Generic, TypeVar
+from collections.abc import Callable, Hashable
+from typing import Any, Generic, TypeVar
 
 Entry = TypeVar("Entry")
 
@@ -13,26 +13,30 @@ class BoundedCache(Generic[Entry]):
     costs one dictionary look-up and no bookkeeping.
     """
 
-    def __init__(self, capacity: int) -> None:
-        self._generation_size = capacity // 2
-        self._young: dict[Hashable, tuple[Entry, int]] = {}
-        self._old: dict[Hashable, tuple[Entry, int]] = {}
+    def __init__(self, capacity: int, size_of: Callable[[Any, Entry], int]) -> None:
+        self._generation_size, self._size_of = capacity // 2, size_of
+        self._young: dict[Hashable, Entry] = {}
+        self._old: dict[Hashable, Entry] = {}
         self._young_size = 0
+        self.get_if_young = self._young.get
 
     def __len__(self) -> int:
         return len(self._young) + len(self._old)
 
     def get(self, key: Hashable) -> Entry | None:
-        found = self._young.get(key)
-        if found is None:
-            found = self._old.pop(key, None)
-            if found is None:
-                return None
-            self.put(key, *found)
-        return found[0]
+        entry = self._young.get(key)
+        return self.get_if_old(key) if entry is None else entry
 
-    def put(self, key: Hashable, entry: Entry, size: int) -> None:
+    def get_if_old(self, key: Hashable) -> Entry | None:
+        entry = self._old.pop(key, None)
+        if entry is not None:
+            self.put(key, entry)
+        return entry
+
+    def put(self, key: Hashable, entry: Entry) -> None:
+        size = self._size_of(key, entry)
         self._young_size += size
         if self._young_size > self._generation_size:
-            self._old, self._young, self._young_size = self._young, {}, size
-        self._young[key] = entry, size
+            self._old, self._young_size = self._young.copy(), size
+            self._young.clear()
+        self._young[key] = entry

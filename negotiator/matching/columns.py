@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from operator import getitem
 from typing import Any, Self
 
 import numpy as np
@@ -192,8 +193,10 @@ class WholeFrame(Frame):
 
     def __init__(self, ads: Sequence[Ad]) -> None:
         super().__init__(np.arange(len(ads)))
-        self._ads = ads
-        self._names: set[str] = set().union(*{id(ad.positions): ad.positions for ad in ads}.values())
+        self._texts = [ad.texts or ("",) for ad in ads]
+        self._layouts = list({id(ad.positions): ad.positions for ad in ads}.values())
+        self._layout_of_row = factorize([id(ad.positions) for ad in ads])[0]
+        self._names: set[str] = set().union(*self._layouts)
         self._columns: dict[str, Column] = {}
         self._absent = Column.of([None]).take(np.zeros(len(ads), np.intp))
         self.assigned: dict[str, str] = {}  # lower-case name to spelling
@@ -206,8 +209,10 @@ class WholeFrame(Frame):
         if column is None:
             if name not in self._names:
                 return self._absent
-            texts = [None if (at := ad.positions.get(name)) is None else ad.texts[at] for ad in self._ads]
-            column = self._columns[name] = Column.of(texts)
+            positions = np.array([layout.get(name, -1) for layout in self._layouts])[self._layout_of_row]
+            texts = np.fromiter(map(getitem, self._texts, positions.tolist()), object, self.size)
+            texts[positions < 0] = None
+            column = self._columns[name] = Column.of(texts.tolist())
         return column
 
     def assign(self, spelling: str, rows: Rows, texts: Sequence[str]) -> None:

@@ -1,6 +1,5 @@
 """Evaluates an expression for one job on every row of a frame, reusing each sub-expression's earlier results."""
 
-from collections import defaultdict
 from collections.abc import Hashable
 
 from negotiator.matching import operators
@@ -10,7 +9,7 @@ from negotiator.matching.problems import MAX_PROBLEMS, ProblemLog
 from negotiator.matching.reach import Side, reach
 from negotiator.matching.references import CLOCK_FUNCTIONS, CURRENT_TIME, SCOPED_FUNCTIONS
 from negotiator.matching.scalars import Special
-from negotiator.matching.sites import Memo, Site, plain_literal
+from negotiator.matching.sites import JobTexts, Memo, Site, plain_literal
 from negotiator.matching.syntax import Form, Node, ParseError, parse
 from negotiator.matching.vectors import ALL, ERROR, NONE, UNDEFINED, Mask, Vector, both, either, simplified
 from protocol.ad import Ad
@@ -28,8 +27,7 @@ class Engine:
     def __init__(self, now: int, library: Library, memo: Memo, problems: ProblemLog) -> None:
         self._library, self._memo, self._problems = library, memo, problems
         self._clock = Vector.constant(now)
-        self._job = Ad()
-        self._job_texts: dict[str, str | None] = defaultdict(type(None))
+        self._vectors, self._job = memo.vectors, JobTexts(Ad())
         self._open_attributes: set[tuple[Side, str]] = set()
         self._depth = 0
         # A result that rests on a random draw is never kept. One that rests on giving up is kept for one run only.
@@ -49,30 +47,27 @@ class Engine:
 
     def select(self, job: Ad) -> None:
         """Begins a run."""
-        if job is not self._job:
-            self._job = job
-            self._job_texts.clear()
-            self._job_texts.update(zip(job.positions, map(job.texts.__getitem__, job.positions.values()), strict=True))
+        if job is not self._job.ad:
+            self._job = JobTexts(job)
         self._this_run.clear()
 
     def vector(self, site: Site) -> Vector:
         return site.literal or self._value(site, site)
 
     def _value(self, site: Site, reader: Site) -> Vector:
-        job = self._job_texts
-        vector = plain_literal(job[site.name]) if site.starts_in_job else site.literal
+        vector = plain_literal(self._job[site.name]) if site.starts_in_job else site.literal
         if vector is None:
-            key = site.version, site.job_texts(job)
-            vector = self._memo.get(key) or self._compute(site, key)
+            key = site.key(self._job)
+            vector = self._vectors.get_if_young(key) or self._vectors.get_if_old(key) or self._compute(site, key)
         if not site.reads <= reader.reads:
             self._memo.note(reader, site.reads)
         return vector
 
-    def _compute(self, site: Site, key: tuple[object, Hashable]) -> Vector:
+    def _compute(self, site: Site, key: Hashable) -> Vector:
         if self._depth > _MAX_DEPTH or (self._this_run and key in self._this_run):
             self._surrenders += 1
             return self._this_run.get(key, _ALL_DEFERRED)
-        draws, surrenders = self._draws, self._surrenders
+        draws, surrenders, version = self._draws, self._surrenders, site.version
         steps = 2 if site.reference else 1
         self._depth += steps
         if site.is_conjunction:
@@ -86,12 +81,12 @@ class Engine:
         else:
             vector = self._in_context(site, ALL)
         self._depth -= steps
-        if key[0] is not site.version:
-            key = site.version, site.job_texts(self._job_texts)
+        if version is not site.version:
+            key = site.key(self._job)
         if surrenders != self._surrenders:
             self._this_run[key] = vector
         elif draws == self._draws:
-            self._memo.put(key, vector)
+            self._vectors.put(key, vector)
         return vector
 
     def _all_hold(self, site: Site) -> Vector:
@@ -103,7 +98,7 @@ class Engine:
             elif term.truth is NONE:
                 return Vector.of_truth(NONE)
             elif term.truth is not ALL:
-                possible = both(possible, term.truth)
+                possible = term.truth if possible is ALL else possible & term.truth
         return Vector.of_truth(possible, both(possible, deferred))
 
     def _reference(self, site: Site) -> Vector:
@@ -114,7 +109,7 @@ class Engine:
             if side == _SLOT:
                 column = site.frame.column(name)
                 vector, missing = self._slot_attribute(site, column), column.missing
-            elif (text := self._job_texts[name]) is not None:
+            elif (text := self._job[name]) is not None:
                 return operators.replaced(vector, missing, plain_literal(text) or self._job_formula(site, text))
             if missing is NONE:
                 break
@@ -125,7 +120,7 @@ class Engine:
     def _job_formula(self, site: Site, text: str) -> Vector:
         parsed = parse(text)
         if isinstance(parsed, ParseError):
-            self._problems.add(site.name, str(parsed), job=self._job)
+            self._problems.add(site.name, str(parsed), job=self._job.ad)
             return _ALL_ERROR
         return self._formula(site, parsed.root, site.frame, _JOB)
 
@@ -222,8 +217,8 @@ class Engine:
         return vector if compound is NONE else operators.replaced(vector, compound, self._in_context(site, compound))
 
     def _in_context(self, site: Site, where: Mask) -> Vector:
-        found = reach(site.node.text, site.side, site.frame, self._job)
+        found = reach(site.node.text, site.side, site.frame, self._job.ad)
         self._memo.note(site, {(_SLOT, name) for name in found.slot_names} | {(_JOB, n) for n in found.job_names})
         if found.random or found.opaque:
             return _ALL_DEFERRED
-        return self._library.on_rows(site, self._job, found.slot_names, where)
+        return self._library.on_rows(site, self._job.ad, found.slot_names, where)

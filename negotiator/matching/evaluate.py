@@ -1,17 +1,20 @@
 """One expression on one pair of ads. The library sees only the attributes that the expression can read."""
 
+import sys
 from collections.abc import Iterator
 from graphlib import CycleError, TopologicalSorter
+from itertools import filterfalse
 from typing import NamedTuple, Protocol, TypeAlias
 
 from negotiator.matching import library
 from negotiator.matching.cache import BoundedCache
-from negotiator.matching.references import CURRENT_TIME, READS_NOTHING, SEARCH_ORDER, Scope, summarize
-from negotiator.matching.scalars import Compound, Scalar, Special, Value, literal_value, to_python
-from negotiator.matching.syntax import library_source, parse_error
+from negotiator.matching.references import CURRENT_TIME, READS_NOTHING, SEARCH_ORDER, Scope, reference_in, summarize
+from negotiator.matching.scalars import Compound, Scalar, Special, Value, literal_value, match_literal, to_python
+from negotiator.matching.syntax import Expression, Form, library_source, parse, parse_error
 from protocol.ad import Ad
 
 CIRCULAR = "refers to itself"
+COMPUTED_LIST = "countMatches() and evalInEachContext() need a list that is written out, not a computed one"
 
 _ENTRY_BYTES = 300
 _NO_AD = Ad()
@@ -44,7 +47,7 @@ class EvaluationCache:
     """The library's answers, keyed by all that they depend on, so that they stay good from cycle to cycle."""
 
     def __init__(self, capacity_bytes: int = 64 << 20) -> None:
-        self._outcomes: BoundedCache[Outcome] = BoundedCache(capacity_bytes)
+        self._outcomes: BoundedCache[Outcome] = BoundedCache(capacity_bytes, _entry_bytes)
 
     def __len__(self) -> int:
         return len(self._outcomes)
@@ -54,7 +57,7 @@ class EvaluationCache:
         outcome = self._outcomes.get(source)
         if outcome is None:
             outcome = Outcome(library.run(source))
-            self._outcomes.put(source, outcome, _ENTRY_BYTES + 2 * len(source))
+            self._outcomes.put(source, outcome)
         return outcome.value
 
     def outcome(self, expression: str, ads: tuple[Attributes, Attributes], now: int) -> Outcome:
@@ -66,9 +69,13 @@ class EvaluationCache:
         outcome = self._outcomes.get(key)
         if outcome is None:
             outcome = excerpt.evaluate(now)
-            size = _ENTRY_BYTES + len(expression) + sum(100 + len(text) for text in excerpt.texts.values())
-            self._outcomes.put(key, outcome, size)
+            self._outcomes.put(key, outcome)
         return outcome
+
+
+def _entry_bytes(key: str | tuple[object, ...], outcome: Outcome) -> int:
+    parts = (*key, outcome.value) if isinstance(key, tuple) else (key, outcome.value)
+    return _ENTRY_BYTES + sum(map(sys.getsizeof, parts))
 
 
 _shared_cache = EvaluationCache(16 << 20)
@@ -114,6 +121,8 @@ class _Excerpt:
                         break
 
     def evaluate(self, now: int) -> Outcome:
+        if self._walks_a_computed_list():
+            return Outcome(Special.FAILED, (Fault(None, self._expression, COMPUTED_LIST),))
         my, target = self._attributes(0, now), self._attributes(1, now)
         value = library.run(
             library_source(self._expression, now),
@@ -137,6 +146,22 @@ class _Excerpt:
             ad = self._ads[side]
             return sources | {name.lower(): library_source(ad.text(name) or "", now) for name in ad}
         return sources | {read[1]: library_source(text, now) for read, text in self.texts.items() if read[0] == side}
+
+    def _walks_a_computed_list(self) -> bool:
+        """The library frees a list that a function returned before it walks that list, and the process may die."""
+        pending = [node for text in (self._expression, *self.texts.values()) for node in summarize(text).walked_lists]
+        followed: set[str] = set()
+        for node in pending:
+            if reference := reference_in(node):
+                texts = {text for read, text in self.texts.items() if read[1] == reference.name} - followed
+                followed |= texts
+                formulas = map(parse, filterfalse(match_literal, texts))
+                pending += [formula.root for formula in formulas if isinstance(formula, Expression)]
+            elif node.form is Form.GROUP or node.label in ("?", "?:", "ifthenelse"):
+                pending += node.children[-2:]
+            elif node.form in (Form.CALL, Form.SELECT, Form.SUBSCRIPT):
+                return True
+        return False
 
     def _cycle(self) -> list[_Read]:
         if len({read for _, read in self._links}) == len(self._links):

@@ -141,7 +141,8 @@ def _on_numbers(operator: str, where: Mask, a: Part, b: Part) -> list[Part]:
         return [Part(BOOLEAN, where, compare(a.data, b.data))]
     kind = REAL if REAL in (a.kind, b.kind) else INTEGER
     if kind is INTEGER and operator in "+-*":
-        return [Part(INTEGER, where, _ARITHMETIC[operator](a.data, b.data, dtype=np.int64))]
+        left = a.data if a.kind is INTEGER else a.data.astype(np.int64)
+        return [Part(INTEGER, where, _ARITHMETIC[operator](left, b.data))]
     with np.errstate(all="ignore"):
         if kind is INTEGER:
             result, error = _integer_division(operator, a.data, b.data), b.data == 0

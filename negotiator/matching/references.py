@@ -17,7 +17,8 @@ from protocol.ad import Ad
 CURRENT_TIME = "currenttime"
 
 # Functions that evaluate an argument in the scope of other ads, or not at all.
-SCOPED_FUNCTIONS = frozenset({"evalineachcontext", "countmatches", "unparse", "unresolved"})
+_LIST_WALKERS = frozenset({"evalineachcontext", "countmatches"})
+SCOPED_FUNCTIONS = _LIST_WALKERS | {"unparse", "unresolved"}
 CLOCK_FUNCTIONS = frozenset({"time", "currenttime", "daytime", "timezoneoffset", "formattime", "abstime", "splittime"})
 # Names by which an expression gets hold of a whole ad, or of the library's own match ad.
 _AD_NAMES = frozenset(
@@ -52,6 +53,7 @@ class Summary:
     timed: bool = False  # reads the clock
     random: bool = False
     opaque: bool = False  # may read any attribute at all, as eval() does
+    walked_lists: tuple[Node, ...] = ()  # the second arguments of evalInEachContext() and countMatches()
 
 
 READS_NOTHING = Summary()
@@ -64,6 +66,7 @@ def summarize(text: str) -> Summary:
         return READS_NOTHING
     references: dict[Reference, None] = {}
     calls: set[str] = set()
+    walked_lists: list[Node] = []
     opaque = False
     pending: list[tuple[Node, bool, frozenset[str]]] = [(parsed.root, False, frozenset())]
     while pending:
@@ -77,6 +80,7 @@ def summarize(text: str) -> Summary:
         if node.form is Form.CALL:
             calls.add(node.label)
             anywhere |= node.label in SCOPED_FUNCTIONS
+            walked_lists += node.children[1:2] if node.label in _LIST_WALKERS else ()
         elif node.form is Form.RECORD:
             local |= {field.label.lower() for field in node.children}
         if node.form in (Form.NAME, Form.ROOT_NAME) or (node.form is Form.CALL and node.label == "eval"):
@@ -84,7 +88,7 @@ def summarize(text: str) -> Summary:
             references.update(dict.fromkeys(_likely_references(node.text)))
         pending.extend((child, anywhere, local) for child in reversed(node.children))
     timed = bool(calls & CLOCK_FUNCTIONS) or any(reference.name == CURRENT_TIME for reference in references)
-    return Summary(tuple(references), timed, "random" in calls, opaque)
+    return Summary(tuple(references), timed, "random" in calls, opaque, tuple(walked_lists))
 
 
 def reference_in(node: Node) -> Reference | None:

@@ -14,8 +14,7 @@ from negotiator.matching.references import SEARCH_ORDER, reference_in
 from negotiator.matching.scalars import literal_value
 from negotiator.matching.syntax import Form, Node, conjuncts, library_source
 from negotiator.matching.vectors import Vector
-
-_ENTRY_BYTES = 600
+from protocol.ad import Ad
 
 
 class Site:
@@ -33,21 +32,34 @@ class Site:
         self.search_order = SEARCH_ORDER[side][reference.scope] if reference else ()
         self.reads = {(searched, self.name) for searched in self.search_order[:1]}
         self.starts_in_job = (Side.JOB, self.name) in self.reads
-        self.job_texts: Callable[[Mapping[str, str | None]], Hashable] = _no_texts
+        self.job_texts: Callable[[Mapping[str, str | None]], Hashable] | None = None
         self.version = object()
         self.literal = _literal(node.text) if node.form is Form.LITERAL else None
         self.is_conjunction = truth_only and node.form is Form.OPERATOR and node.label == "&&"
         self.operands: list[Site] | None = None
 
+    def key(self, job: Mapping[str, str | None]) -> Hashable:
+        return self.version if self.job_texts is None else (self.version, self.job_texts(job))
+
+
+class JobTexts(dict[str, str | None]):
+    """A job's texts by lower-case name, None for those it lacks."""
+
+    __slots__ = ("ad",)
+
+    def __init__(self, ad: Ad) -> None:
+        self.ad = ad
+
+    def __missing__(self, name: str) -> str | None:
+        position = self.ad.positions.get(name)
+        text = self[name] = None if position is None else self.ad.texts[position]
+        return text
+
 
 class Memo:
     def __init__(self, capacity_bytes: int) -> None:
-        self._vectors: BoundedCache[Vector] = BoundedCache(capacity_bytes)
-        self.get = self._vectors.get
+        self.vectors: BoundedCache[Vector] = BoundedCache(capacity_bytes, lambda _, vector: vector.nbytes)
         self._readers: defaultdict[str, WeakSet[Site]] = defaultdict(WeakSet)  # by slot attribute
-
-    def put(self, key: Hashable, vector: Vector) -> None:
-        self._vectors.put(key, vector, _ENTRY_BYTES + vector.nbytes)
 
     def site(self, node: Node, frame: Frame, side: Side, truth_only: bool = False) -> Site:
         """Equal sub-expressions share one site, whichever expression they are part of."""
@@ -94,7 +106,3 @@ def plain_literal(text: str | None) -> Vector | None:
 
 def _literal(text: str) -> Vector:
     return plain_literal(text) or Vector.constant(library.run(library_source(text, 0)))
-
-
-def _no_texts(job: Mapping[str, str | None]) -> None:
-    return None

@@ -54,7 +54,7 @@ class SlotTable:
         capacity = _MEMO_BYTES + _MEMO_BYTES_PER_ROW * len(ads)
         self._memo = Memo(capacity)
         self._engine = Engine(now, Library(now, self._cache, self._problems), self._memo, self._problems)
-        self._results: BoundedCache[tuple[Rows | None, NDArray[Any]]] = BoundedCache(capacity // 2)
+        self._results: BoundedCache[tuple[Rows | None, NDArray[Any]]] = BoundedCache(capacity // 2, _result_bytes)
         self._reads = Reads(self._frame)
 
     def __len__(self) -> int:
@@ -196,13 +196,13 @@ class SlotTable:
         result.flags.writeable = False
         if vector.deferred is NONE:
             # Holding `rows` keeps its id from being reused.
-            self._results.put(key, (rows, result), 600 + vector.nbytes + result.nbytes + 8 * len(result))
+            self._results.put(key, (rows, result))
         return result
 
     def _spread(self, mask: Mask, rows: Rows | None) -> NDArray[Any]:
         """A new array of the mask's values on `rows`."""
         if mask.ndim == 0:
-            return np.full(len(self if rows is None else rows), mask)
+            return (np.ones if mask else np.zeros)(len(self._ads if rows is None else rows), bool)
         result: NDArray[Any] = mask.copy() if rows is None else mask[rows]
         return result
 
@@ -212,6 +212,10 @@ class SlotTable:
             return ()
         positions = np.flatnonzero(self._spread(mask, rows))
         return zip(positions.tolist(), (positions if rows is None else rows[positions]).tolist(), strict=True)
+
+
+def _result_bytes(key: tuple[Vector, object, int], entry: tuple[Rows | None, NDArray[Any]]) -> int:
+    return key[0].nbytes + sum(array.nbytes for array in entry if array is not None)
 
 
 def terms(requirements: str | None) -> list[str]:

@@ -21,6 +21,7 @@ ALL: Mask = np.True_
 NONE: Mask = np.False_
 
 _Item = TypeVar("_Item", bound=Hashable)
+_OVERHEAD_BYTES = 600
 _UPPER_CASE = re.compile("[A-Z]+")
 
 
@@ -105,7 +106,7 @@ class Vector:
     def __init__(self, *parts: Part) -> None:
         self.parts = parts
         self.truth = self.compound = self.deferred = NONE  # truth: where it is true, or a number other than zero
-        self.nbytes = 0
+        self.nbytes = _OVERHEAD_BYTES
         for kind, where, data in parts:
             self.nbytes += where.nbytes if data is None else where.nbytes + data.nbytes
             if kind in NUMERIC:

@@ -59,10 +59,10 @@ def test_ads_that_agree_on_what_is_read_share_one_cache_entry():
 
 
 def test_a_cache_stays_within_its_size_and_keeps_what_is_in_use():
-    cache = BoundedCache(100)
-    cache.put("favourite", "kept", 1)
+    cache = BoundedCache(100, lambda key, entry: 1)
+    cache.put("favourite", "kept")
 
     for key in range(1000):
-        cache.put(key, "passing", 1)
+        cache.put(key, "passing")
         assert cache.get("favourite") == "kept"
         assert len(cache) <= 100

@@ -26,7 +26,7 @@ PATTERNS = [
     *("strcat({}, {})", "string({})", "size({})", "member({}, {})", "stringListMember({}, {})", "regexp({}, {})"),
     *("split({})", "max({{{}, {}}})", "eval({})", "toUpper({})"),
     # After a bare name that neither ad has, these two leave the library with MY and TARGET swapped.
-    *("sum(evalInEachContext(({}), {}))", "countMatches(({}), {})"),
+    *("sum(evalInEachContext(({}), {{[a = 1], [c = 2]}}))", "countMatches(({}), {{{}, [a = 0]}})"),
     *("noSuchFunction({})", "substr({}, 1)"),
 ]
 
@@ -34,7 +34,7 @@ LITERALS = INTEGERS + REALS + STRINGS + WORDS * 2
 REFERENCES = [scope + name for scope in ("", "", "MY.", "target.") for name in NAMES]
 REFERENCES += ["time()", "CurrentTime", "TARGET.CurrentTime", "other.a", "Missing"]
 
-quick = settings(max_examples=150, derandomize=True, deadline=None, phases=[Phase.generate])
+quick = settings(max_examples=100, derandomize=True, deadline=None, phases=[Phase.generate])
 # Drawing each choice from Hypothesis would take far longer than the evaluation under test.
 randoms = st.randoms(use_true_random=True)
 

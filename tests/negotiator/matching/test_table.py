@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 
 from negotiator.matching import library
+from negotiator.matching.evaluate import COMPUTED_LIST
+from negotiator.matching.naive import NaiveTable
 from negotiator.matching.table import Clause, EvaluationCache, Problem, Side, SlotTable
 from protocol.ad import Ad
 
@@ -123,6 +125,7 @@ DOUBLING = {"Start": "a0 > 0", **{f"a{n}": f"a{n + 1} + a{n + 1} + a0" for n in 
         ({"Start": "\udcff"}, r"unexpected '\udcff' at character 1"),
         ({"Start": "(" * 500 + "true" + ")" * 500}, "nested more than 100 deep"),
         ({"Start": "Again", "Again": "Start"}, "refers to itself"),
+        ({"Start": "countMatches(true, Words) >= 0", "Words": 'true ? split("a b") : {}'}, COMPUTED_LIST),
         (DOUBLING, "refers to itself"),
         (CHAIN, "cannot be evaluated"),
     ],
@@ -164,3 +167,12 @@ def test_cutting_a_slot_down_needs_no_library_call(library_calls):
 
     assert [table.matches_one(JOB, 8, {"Memory": str(left)}) for left in (4, 2, 0)] == [True, True, False]
     assert library_calls == []
+
+
+def test_a_job_s_gpu_requirement_is_tested_on_each_of_a_slot_s_gpus():
+    pool = slots(9, AvailableGPUs="{ GPU_a,GPU_b }", GPU_a="[ Capability = {n}.0 ]", GPU_b="[ Capability = 8.0 ]")
+    wish = "countMatches(MY.RequireGPUs, TARGET.AvailableGPUs) >= 2"
+    job = Ad({"Requirements": wish, "RequireGPUs": "Capability >= Least", "Least": "7", "Capability": "0"})
+
+    assert SlotTable(pool, NOW).matches(job).tolist() == NaiveTable(pool, NOW).matches(job).tolist()
+    assert SlotTable(pool, NOW).matches(job.updated({"RequireGPUs": "Capability >= 7"})).sum() == 2
