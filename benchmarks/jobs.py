@@ -1,13 +1,16 @@
 """The jobs of a workload, and a usage history that gives its submitters unequal priorities."""
 
 import random
+from collections.abc import Iterator
 
 from benchmarks.workloads import LICENCES, PROJECTS, SITES, Workload
 from negotiator.lab.layout import DOMAIN
 
+_REQUESTS_PER_CLUSTER = 100
 
-def submit_description(workload: Workload, slots: int, submitter: int) -> str:
-    """One submitter's jobs. Each line of the queue statement is a request of its own."""
+
+def submit_descriptions(workload: Workload, slots: int, submitter: int) -> Iterator[str]:
+    """One submitter's jobs. Each line of a queue statement is a request of its own."""
     rng, project = random.Random(f"jobs{submitter}"), PROJECTS[submitter % len(PROJECTS)]
     group, wants_gpu = workload.group(submitter), submitter % 12 == 5
     terms = [
@@ -42,7 +45,9 @@ def submit_description(workload: Workload, slots: int, submitter: int) -> str:
         "rank": rank,
     }
     queue = f"queue {workload.jobs_per_request(slots)} job_cpus,job_memory,job_disk,job_runtime from ("
-    return "\n".join([*(f"{name} = {text}" for name, text in commands.items() if text), queue, *sizes, ")\n"])
+    head = [f"{name} = {text}" for name, text in commands.items() if text]
+    for first in range(0, len(sizes), _REQUESTS_PER_CLUSTER):
+        yield "\n".join([*head, queue, *sizes[first : first + _REQUESTS_PER_CLUSTER], ")\n"])
 
 
 def accountant_log(workload: Workload, slots: int, now: int) -> str:

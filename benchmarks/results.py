@@ -7,7 +7,13 @@ from pathlib import Path
 from benchmarks.measure import Figures
 from benchmarks.rows import ROWS
 
-_SIDE_BY_SIDE = {"cpu_s": "CPU s", "wall_s": "Wall s", "queued_s": "Queued s", "peak_mib": "Peak MiB", "matches": "Matches"}
+_SIDE_BY_SIDE = {
+    "cpu_s": "CPU s",
+    "wall_s": "Wall s",
+    "queued_s": "Queued s",
+    "peak_mib": "Peak MiB",
+    "matches": "Matches",
+}
 _LEAST_MATCHES = 0.9
 
 

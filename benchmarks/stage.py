@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import islice
 
-from benchmarks.jobs import accountant_log, submit_description
+from benchmarks.jobs import accountant_log, submit_descriptions
 from benchmarks.slots import SlotMaker
 from benchmarks.workloads import Workload
 from negotiator.lab.layout import HOST, schedd_name
@@ -67,7 +67,8 @@ class Stage:
         pool.write("spool/Accountantnew.log", accountant_log(workload, self._slots, int(time.time())))
         for submitter in range(workload.submitters):
             schedd = schedd_name(1 + submitter % workload.schedds)
-            pool.run("condor_submit", "-name", schedd, stdin=submit_description(workload, self._slots, submitter))
+            for description in submit_descriptions(workload, self._slots, submitter):
+                pool.run("condor_submit", "-name", schedd, stdin=description)
         self._advertise(self._maker.ads(self._slots), "true")
         jobs = workload.request_count * workload.jobs_per_request(self._slots)
         pool.wait_for(lambda: sum(map(int, self._status("-submitters", "-af", "IdleJobs"))) == jobs, "the submitters")
