@@ -3,24 +3,18 @@
 import sys
 from collections.abc import Iterator
 from graphlib import CycleError, TopologicalSorter
-from itertools import filterfalse
-from typing import NamedTuple, Protocol, TypeAlias
+from typing import NamedTuple, Protocol
 
 from negotiator.matching import library
 from negotiator.matching.cache import BoundedCache
-from negotiator.matching.references import CURRENT_TIME, READS_NOTHING, SEARCH_ORDER, Scope, reference_in, summarize
-from negotiator.matching.scalars import Compound, Scalar, Special, Value, literal_value, match_literal, to_python
-from negotiator.matching.syntax import Expression, Form, library_source, parse, parse_error
+from negotiator.matching.hazards import CIRCULAR, Read, hazard
+from negotiator.matching.references import CURRENT_TIME, READS_NOTHING, SEARCH_ORDER, Scope, summarize
+from negotiator.matching.scalars import Compound, Scalar, Special, Value, literal_value, to_python
+from negotiator.matching.syntax import library_source, parse_error
 from protocol.ad import Ad
-
-CIRCULAR = "refers to itself"
-COMPUTED_LIST = "countMatches() and evalInEachContext() need a list that is written out, not a computed one"
 
 _ENTRY_BYTES = 300
 _NO_AD = Ad()
-
-# An attribute that was read: its side (0 is MY), its name, and whether it may be evaluated in a foreign scope.
-_Read: TypeAlias = tuple[int, str, bool]
 
 
 class Attributes(Protocol):
@@ -97,8 +91,8 @@ class _Excerpt:
     def __init__(self, expression: str, ads: tuple[Attributes, Attributes]) -> None:
         self._expression, self._ads = expression, ads
         self.timed = self.random = self.opaque = False
-        self.texts: dict[_Read, str] = {}
-        self._links: list[tuple[_Read, _Read]] = []  # from one formula to another that it reads
+        self.texts: dict[Read, str] = {}
+        self._links: list[tuple[Read, Read]] = []  # from one formula to another that it reads
         pending = [((0, "", False), summarize(expression))]
         for reader, summary in pending:
             self.timed |= summary.timed
@@ -121,8 +115,8 @@ class _Excerpt:
                         break
 
     def evaluate(self, now: int) -> Outcome:
-        if self._walks_a_computed_list():
-            return Outcome(Special.FAILED, (Fault(None, self._expression, COMPUTED_LIST),))
+        if danger := hazard(self._expression, self.texts, self._links):
+            return Outcome(Special.FAILED, (Fault(None, self._expression, danger),))
         my, target = self._attributes(0, now), self._attributes(1, now)
         value = library.run(
             library_source(self._expression, now),
@@ -147,26 +141,10 @@ class _Excerpt:
             return sources | {name.lower(): library_source(ad.text(name) or "", now) for name in ad}
         return sources | {read[1]: library_source(text, now) for read, text in self.texts.items() if read[0] == side}
 
-    def _walks_a_computed_list(self) -> bool:
-        """The library frees a list that a function returned before it walks that list, and the process may die."""
-        pending = [node for text in (self._expression, *self.texts.values()) for node in summarize(text).walked_lists]
-        followed: set[str] = set()
-        for node in pending:
-            if reference := reference_in(node):
-                texts = {text for read, text in self.texts.items() if read[1] == reference.name} - followed
-                followed |= texts
-                formulas = map(parse, filterfalse(match_literal, texts))
-                pending += [formula.root for formula in formulas if isinstance(formula, Expression)]
-            elif node.form is Form.GROUP or node.label in ("?", "?:", "ifthenelse"):
-                pending += node.children[-2:]
-            elif node.form in (Form.CALL, Form.SELECT, Form.SUBSCRIPT):
-                return True
-        return False
-
-    def _cycle(self) -> list[_Read]:
+    def _cycle(self) -> list[Read]:
         if len({read for _, read in self._links}) == len(self._links):
             return []  # no formula is reached twice
-        graph: TopologicalSorter[_Read] = TopologicalSorter()
+        graph: TopologicalSorter[Read] = TopologicalSorter()
         for reader, read in self._links:
             graph.add(reader, read)
         try:

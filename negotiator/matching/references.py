@@ -80,7 +80,9 @@ def summarize(text: str) -> Summary:
         if node.form is Form.CALL:
             calls.add(node.label)
             anywhere |= node.label in SCOPED_FUNCTIONS
-            walked_lists += node.children[1:2] if node.label in _LIST_WALKERS else ()
+            if node.label in _LIST_WALKERS:
+                # Inside a nested ad names cannot be followed, so the list counts as computed.
+                walked_lists += [node] if local else node.children[1:2]
         elif node.form is Form.RECORD:
             local |= {field.label.lower() for field in node.children}
         if node.form in (Form.NAME, Form.ROOT_NAME) or (node.form is Form.CALL and node.label == "eval"):

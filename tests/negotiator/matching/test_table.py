@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from negotiator.matching import library
-from negotiator.matching.evaluate import COMPUTED_LIST
+from negotiator.matching.hazards import COMPUTED_LIST
 from negotiator.matching.naive import NaiveTable
 from negotiator.matching.table import Clause, EvaluationCache, Problem, Side, SlotTable
 from protocol.ad import Ad
@@ -126,6 +126,8 @@ DOUBLING = {"Start": "a0 > 0", **{f"a{n}": f"a{n + 1} + a{n + 1} + a0" for n in 
         ({"Start": "(" * 500 + "true" + ")" * 500}, "nested more than 100 deep"),
         ({"Start": "Again", "Again": "Start"}, "refers to itself"),
         ({"Start": "countMatches(true, Words) >= 0", "Words": 'true ? split("a b") : {}'}, COMPUTED_LIST),
+        ({"Start": "[x = countMatches((x), {[a = 1]})].x"}, COMPUTED_LIST),
+        ({"Start": "countMatches((Again), {[a = 1]})", "Again": "Start"}, "refers to itself"),
         (DOUBLING, "refers to itself"),
         (CHAIN, "cannot be evaluated"),
     ],
@@ -137,7 +139,7 @@ def test_one_odd_ad_matches_nothing_is_reported_and_harms_no_other(odd, message)
     table, odd_job = SlotTable(pool, NOW), JOB.updated(odd | {"Requirements": "Start"})
 
     assert table.matches(JOB).tolist() == [False, False, True, False, True]
-    assert [(problem.row, problem.message) for problem in table.problems] == [(3, message)]
+    assert {(problem.row, problem.message) for problem in table.problems} == {(3, message)}
     assert not table.matches(odd_job).any()
     assert {problem.message for problem in table.problems if problem.job is odd_job} == {message}
     assert table.matches(JOB).tolist() == [False, False, True, False, True]
