@@ -22,8 +22,9 @@ test: install pool-tools
 test-unit: install
 	$(BIN)/pytest tests
 
+# The time limit spares the fixture that builds the image.
 test-containers: install
-	$(BIN)/pytest integration/containers
+	$(BIN)/pytest --override-ini=timeout_func_only=true integration/containers
 
 image:
 	integration/containers/pool build

@@ -45,7 +45,7 @@ def ab(image, tmp_path):
 def test_stock_breaks_the_group_quota_and_ours_holds_it(ab, tmp_path):
     done = ab("group-quota", "--json", "--logs", "logs")
 
-    assert done.returncode == 0, done.stdout + done.stderr
+    assert done.returncode == 0, done.stderr
     stock, ours = map(json.loads(done.stdout).get, ("stock", "ours"))
     assert not stock["met"]
     assert stock["groups"]["vcs"]["running_jobs"] > 13

@@ -7,7 +7,7 @@ from integration.containers.hosts import docker, run
 
 def test_no_key_token_or_build_tool_is_baked_in(image):
     places = ["/etc/condor", "/etc/ssl/private", "/var/lib/condor", "/var/spool/condor", "/root", "/home", "/opt"]
-    search = ["grep", "-rlE", "-e", "^-----BEGIN .*PRIVATE KEY|^eyJ", "--exclude=*.py", "--exclude=*.pyc", *places]
+    search = ["grep", "-rlIE", "-e", "^-----BEGIN .*PRIVATE KEY|^eyJ", "--exclude=*.py", *places]
     assert docker("run", "--rm", "--network=none", image, *search, check=False) == ""
 
     leftovers = "ls -d /var/lib/pool-key /etc/condor/passwords.d/* /source /tools; command -v pip gcc; true"
@@ -22,7 +22,7 @@ def test_no_key_token_or_build_tool_is_baked_in(image):
     ],
 )
 def test_a_wrong_setting_is_named(image, options, role, message):
-    done = run("docker", "run", "--rm", "--network=none", *options, image, role, check=False)
+    done = run("docker", "run", "--rm", "--network=none", "--hostname=localhost", *options, image, role, check=False)
 
     assert done.returncode == 1
     assert message in done.stderr
