@@ -57,4 +57,4 @@ def fits(needed: Resources, left: Resources) -> bool:
 
 
 def as_attributes(resources: Resources) -> dict[str, str]:
-    return {name: literal(int(amount) if amount == int(amount) else amount) for name, amount in resources.items()}
+    return {name: str(int(amount)) if amount == int(amount) else literal(amount) for name, amount in resources.items()}

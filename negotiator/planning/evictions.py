@@ -54,6 +54,7 @@ class Evictions:
         self._current_rank = np.array([_current_rank(slot) for slot in market.slots])
         self._alike, self._examples = market.classes((slot.occupant, slot.weight) for slot in market.slots)
         self._occupants = np.array([slot.occupant.submitter if slot.occupant else "" for slot in market.slots], object)
+        self._compared: Numbers | None = None
         self._merits: dict[str, Rows] = {}
         """By preemptor, the most merit that evicting each class of slot can still have. Grants only lower it."""
 
@@ -139,12 +140,15 @@ class Evictions:
 
     def _permitted(self, job: Ad, among: Mask) -> _Permitted:
         table = self._market.table
-        rank = or_else(table.numbers("MY.Rank", job), 0.0)
-        by_rank = among & (rank > self._current_rank)
-        by_priority = among & (rank == self._current_rank)
+        ranks = table.numbers("MY.Rank", job)
+        # The table gives one array to all jobs that slots rank alike, and a submitter's requests come together.
+        if ranks is not self._compared:
+            rank = or_else(ranks, 0.0)
+            self._compared, self._above, self._level = ranks, rank > self._current_rank, rank == self._current_rank
+        by_priority = among & self._level
         if self._policy.requirements:
             by_priority &= table.truths(self._policy.requirements, job)
-        return _Permitted(by_rank, by_priority)
+        return _Permitted(among & self._above, by_priority)
 
     def _preemption_rank(self, job: Ad, rows: Rows) -> Numbers:
         if not self._policy.rank:

@@ -22,6 +22,11 @@ class _Entry(NamedTuple):
     grants: int
     """How many the slot had when it was ranked."""
 
+    @property
+    def ranks(self) -> Ranks:
+        pre_job, job, post_job = self.negated_ranks
+        return Ranks(-pre_job, -job, -post_job)
+
 
 class FreeSearch:
     """Walks the slots once, in their advertised order. One that this plan has cut is ranked again when it comes up."""
@@ -77,13 +82,17 @@ class FreeSearch:
             if usable and (partition is None or len(partition.grants) == entry.grants):
                 return entry
             self._drop(entry.row)
-            if usable and partition:
-                heapq.heappush(self._reranked, self._ranked_again(entry, len(partition.grants)))
+            if usable and partition and self._partitions.has_room(entry.row, self._demand.needs):
+                again = self._ranked_again(entry, len(partition.grants))
+                heapq.heappush(self._reranked, again)
+                if again <= entry:
+                    return again
 
     def _ranked_again(self, entry: _Entry, grants: int) -> _Entry:
         if self._depth_first:
             return entry._replace(grants=grants)
-        ranks = self._ranker.of_slot(self._demand.job, entry.row, self._partitions.at[entry.row].changes)
+        changes = self._partitions.at[entry.row].changes
+        ranks = self._ranker.after_changes(self._demand.job, self._order, entry.row, entry.ranks, changes)
         return _Entry((-ranks.pre_job, -ranks.job, -ranks.post_job), grants, entry.row, grants)
 
     def _drop(self, row: int) -> None:
@@ -115,9 +124,7 @@ class FreeSearch:
         return _Entry((-pre_job, -job, -post_job), 0, int(rows[self._position]), 0)
 
     def _option(self, entry: _Entry) -> Option | None:
-        demand, row = self._demand, entry.row
-        pre_job, job, post_job = entry.negated_ranks
-        ranks = Ranks(-pre_job, -job, -post_job)
+        demand, row, ranks = self._demand, entry.row, entry.ranks
         partition = self._partitions.at.get(row)
         if partition is None:
             return Option(row, ranks, claim_on(self._market, demand, row, self._market.slots[row].weight))

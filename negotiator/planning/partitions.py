@@ -49,6 +49,7 @@ class Partitions:
                 self.children[parent].append(row)
                 self.machine[row] = parent
         self._left: dict[str, Numbers] = defaultdict(lambda: np.full(len(market.slots), np.inf))
+        self._weights: dict[tuple[object, ...], Amount] = {}
         for row in self.at:
             self._publish(row)
 
@@ -64,6 +65,10 @@ class Partitions:
             return False
         read = self._market.table.reads(job[attribute], job, my=Side.JOB)
         return not read.isdisjoint(self._market.attribute_names)
+
+    def has_room(self, row: int, needed: Resources | None) -> bool:
+        """`might_fit` for one slot."""
+        return needed is None or all(self._left[name][row] >= amount for name, amount in needed.items())
 
     def might_fit(self, needed: Resources, rows: Rows) -> Mask:
         """A quick test. Static slots, and those with a consumption policy, always pass."""
@@ -94,8 +99,13 @@ class Partitions:
         """The weight of a dynamic slot of this size."""
         if not self._weighing.use_weights:
             return 1
-        changes = carving.as_attributes(resources)
-        return usable_weight(self._market.table.value("SlotWeight", None, row, changes=changes))
+        # Most weights read nothing but the size, and are then the same on every machine.
+        machine = None if self._weight_reads <= resources.keys() else row
+        key = machine, self._market.ads[row].text("SlotWeight"), *resources.items()
+        if key not in self._weights:
+            value = self._market.table.value("SlotWeight", None, row, changes=carving.as_attributes(resources))
+            self._weights[key] = usable_weight(value)
+        return self._weights[key]
 
     def take(self, row: int, cut: Resources, grant: Grant) -> None:
         partition = self.at[row]
@@ -119,6 +129,10 @@ class Partitions:
         """The partitionable slots on which a cut weighs what it does on this one."""
         alike: Mask = self._price_classes == self._price_classes[row]
         return alike
+
+    @cached_property
+    def _weight_reads(self) -> frozenset[str]:
+        return self._market.table.reads("MY.SlotWeight", None) - {"slotweight"}
 
     @cached_property
     def _drained(self) -> SlotTable:

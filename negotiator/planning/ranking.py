@@ -26,6 +26,8 @@ class Ranked(NamedTuple):
 
     rows: Rows
     ranks: Numbers
+    reads: tuple[frozenset[str], ...]
+    """The attributes that each of the three reads."""
 
 
 class Ranker:
@@ -41,14 +43,14 @@ class Ranker:
 
     def free_slots(self, job: Ad) -> Ranked:
         """All slots that were free when planning began. Jobs that agree on what the ranks read share one order."""
-        read = {"rank"}.union(*(self._table.reads(text, job, my=my) for text, my, _ in self._ranks if text))
-        signature = tuple((name, job.text(name)) for name in sorted(read))
+        reads = tuple(self._table.reads(text or "0", job, my=my) for text, my, _ in self._ranks)
+        signature = tuple((name, job.text(name)) for name in sorted({"rank"}.union(*reads)))
         if signature not in self._orders:
             if len(self._orders) * len(self._free_rows) > _MOST_CACHED_ROWS:
                 del self._orders[next(iter(self._orders))]
             ranks = self.of_rows(job, self._free_rows)
             order = best_first(*ranks)
-            self._orders[signature] = Ranked(self._free_rows[order], ranks[:, order].T)
+            self._orders[signature] = Ranked(self._free_rows[order], ranks[:, order].T, reads)
         return self._orders[signature]
 
     def of_rows(self, job: Ad, rows: Rows) -> Numbers:
@@ -59,12 +61,14 @@ class Ranker:
                 ranks[index] = or_else(self._table.numbers(text, job, rows, my=my), unusable)
         return ranks
 
-    def of_slot(self, job: Ad, row: int, changes: Mapping[str, str]) -> Ranks:
-        def rank(text: str | None, my: Side, unusable: float) -> float:
-            value = self._table.value(text, job, row, my=my, changes=changes) if text else 0.0
-            return float(value) if isinstance(value, int | float) and not math.isnan(value) else unusable
-
-        pre_job, own, post_job = (rank(*each) for each in self._ranks)
+    def after_changes(self, job: Ad, order: Ranked, row: int, before: Ranks, changes: Mapping[str, str]) -> Ranks:
+        """The ranks of a slot once these attributes of it have changed."""
+        ranks = list(before[:3])
+        for index, ((text, my, unusable), read) in enumerate(zip(self._ranks, order.reads, strict=True)):
+            if text and not read.isdisjoint(changes):
+                value = self._table.value(text, job, row, my=my, changes=changes)
+                ranks[index] = float(value) if isinstance(value, int | float) and not math.isnan(value) else unusable
+        pre_job, own, post_job = ranks
         return Ranks(pre_job, own, post_job)
 
 
