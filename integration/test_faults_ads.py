@@ -56,9 +56,9 @@ def test_odd_ads_and_names_harm_neither_the_rest_nor_the_saved_state(make_pool, 
     assert "Traceback" not in pool.log()
 
 
-def test_jobs_that_ask_for_nothing_neither_stop_the_cycle_nor_overfill_a_slot(make_pool, release):
+def test_jobs_that_ask_for_nothing_neither_stop_the_cycle_nor_overfill_a_slot(make_pool, newest):
     config = "ALLOW_PSLOT_PREEMPTION = true\nSLOT_WEIGHT = Memory / 1024"
-    pool = make_pool(release, slots=[pslot(8)], hold_negotiator=True, config=config)
+    pool = make_pool(newest, slots=[pslot(8)], hold_negotiator=True, config=config)
     pool.submit("nocpus", 3, request_cpus=0)
     pool.submit("nomemory", 3, request_memory=0)
     pool.submit("normal", 2, request_memory=1024)

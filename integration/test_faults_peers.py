@@ -88,8 +88,8 @@ def test_the_matches_of_a_schedd_that_stops_before_delivery_go_to_others_and_com
     assert {job["NumShadowStarts"] for job in pool.jobs("NumShadowStarts", constraint="JobStatus == 2")} == {1}
 
 
-def test_the_collector_is_killed_between_cycles_and_in_the_middle_of_a_query(make_pool, release):
-    pool = make_pool(release, slots=[static(3)], config="MASTER_BACKOFF_CONSTANT = 3\nMASTER_BACKOFF_FACTOR = 1")
+def test_the_collector_is_killed_between_cycles_and_in_the_middle_of_a_query(make_pool, newest):
+    pool = make_pool(newest, slots=[static(3)], config="MASTER_BACKOFF_CONSTANT = 3\nMASTER_BACKOFF_FACTOR = 1")
     pool.submit("a")
     pool.wait_for_running({"a": 1})
     negotiator = pool.pid()

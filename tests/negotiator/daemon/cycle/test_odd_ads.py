@@ -74,6 +74,34 @@ def test_unparsable_startd_addresses(pool):
     assert_the_rest_is_unharmed(pool)
 
 
+def test_a_startd_that_cannot_be_informed_is_still_matched(pool):
+    pool.configure(NEGOTIATOR_INFORM_STARTD=True)
+    pool.add_slots(1, StartdIpAddr='"not an address"')
+    pool.submit("a")
+
+    pool.cycle()
+
+    (warning,) = pool.warnings
+    assert warning.startswith("Could not send MATCH_INFO to slot1@model")
+    assert pool.running() == {"a": 1}
+
+
+@pytest.mark.parametrize(
+    ("attributes", "said"),
+    [({"Name": "7"}, "has no Name"), (odd("Start", "Loop"), "refers to itself"), ({"Start": EXPRESSIONS[1]}, "nested")],
+)
+def test_a_slot_ad_that_cannot_be_understood_gets_one_line(pool, attributes, said):
+    pool.add_slots(1, **attributes)
+    pool.add_slots(1)
+    pool.submit("a", 2)
+
+    pool.cycle()
+
+    (warning,) = pool.warnings
+    assert said in warning and len(warning) < 300
+    assert pool.running() == {"a": 1}
+
+
 @cases(VALUES, "RequestCpus", "RequestMemory", "Requirements", "Rank", "JobPrio", "ConcurrencyLimits")
 def test_odd_values_in_jobs(pool, attribute, values):
     pool.configure(SLOT_WEIGHT="Memory / 1024")
