@@ -25,11 +25,12 @@ PATTERNS = [
     *("ifThenElse({}, {}, {})", "isUndefined({})", "isError({})", "isString({})", "int({})", "real({})", "floor({})"),
     *("strcat({}, {})", "string({})", "size({})", "member({}, {})", "stringListMember({}, {})", "regexp({}, {})"),
     *("split({})", "max({{{}, {}}})", "eval({})", "toUpper({})"),
-    # After a bare name that neither ad has, these two leave the library with MY and TARGET swapped.
-    *("sum(evalInEachContext(({}), {{[a = 1], [c = 2]}}))", "countMatches(({}), {{{}, [a = 0]}})"),
     *("noSuchFunction({})", "substr({}, 1)"),
 ]
 
+# Never in an ad, where they could refer to themselves and crash the oracle. The first argument is in brackets because
+# after a bare name that neither ad has, the library goes on with MY and TARGET swapped.
+WALKERS = ["sum(evalInEachContext(({}), {{[a = 1], [c = 2]}}))", "countMatches(({}), {{{}, [a = 0]}})"]
 LITERALS = INTEGERS + REALS + STRINGS + WORDS * 2
 REFERENCES = [scope + name for scope in ("", "", "MY.", "target.") for name in NAMES]
 REFERENCES += ["time()", "CurrentTime", "TARGET.CurrentTime", "other.a", "Missing"]
@@ -83,7 +84,7 @@ def test_every_operator_and_function_agrees_on_every_pair_of_values():
     slots = [Ad({"x": x, "y": y}) for x in values for y in values]
     table, oracle = SlotTable(slots, NOW), NaiveTable(slots, NOW)
 
-    for pattern in dict.fromkeys(PATTERNS[len(BINARY) :]):
+    for pattern in dict.fromkeys(PATTERNS[len(BINARY) :] + WALKERS):
         expression = pattern.format("x", "y", "x")
         ours, theirs = table.values(expression, None), oracle.values(expression, None)
         wrong = [(dict(slot), a, b) for slot, a, b in zip(slots, ours, theirs, strict=True) if not same(a, b)]
@@ -106,8 +107,9 @@ def test_every_operator_agrees_between_a_column_and_each_value_of_a_job():
 @quick
 @given(randoms)
 def test_jobs_in_turn_get_the_library_s_answers(rng):
-    slots, jobs, asked = ads_from(rng, 6), ads_from(rng, 3), [expression_from(rng) for _ in range(3)]
+    slots, jobs, asked = ads_from(rng, 6), ads_from(rng, 3), [expression_from(rng) for _ in range(2)]
     table, oracle = SlotTable(slots, NOW), NaiveTable(slots, NOW)
+    asked.append(rng.choice(WALKERS).format(expression_from(rng, 1), rng.choice(REFERENCES)))
     some_rows = np.array([1, 2, 5])
 
     for job in [*jobs, jobs[0]]:
