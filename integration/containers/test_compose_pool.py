@@ -118,7 +118,8 @@ def test_busy_hosts_stop_cleanly_and_down_leaves_nothing(pool):
     eventually(pool.running, {"alice": 8})
     hosts = pool.owned("container")
 
-    docker("stop", "--time=60", *hosts)
+    docker("stop", "--time=18", pool.manager)
+    docker("stop", "--time=18", *hosts)  # Less than one attempt to reach the collector that is gone.
     assert [inspect(host, ".State.ExitCode") for host in hosts] == ["0"] * 4
 
     pool.script("down")
