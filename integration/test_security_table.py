@@ -19,9 +19,11 @@ LEASE = Ad.of(Submitter=USER, Action="set", Duration=600, Ceiling=3, Floor=3, Pr
 # What each command needs, and a payload that would take effect.
 COMMANDS = {
     "READ": {
-        "GET_PRIORITY GET_PRIORITY_ROLLUP DC_NOP_READ": [],
+        "GET_PRIORITY GET_PRIORITY_ROLLUP GET_PRIORITY_ROLLUP_BEFORE_24 DC_NOP_READ": [],
         "GET_RESLIST CONFIG_VAL DC_CONFIG_VAL": [USER],
         "QUERY_NEGOTIATOR_ADS QUERY_ACCOUNTING_ADS": [Ad()],
+        "GET_CYCLE_STATUS GET_RECORDING": [],
+        "EXPLAIN": ["submitter", USER],
         "DC_CONFIG_RUNTIME DC_CONFIG_PERSIST": ["KNOB", "KNOB = 3"],  # SETTABLE_ATTRS_* decides beyond this
     },
     "WRITE": {"SET_PRIORITYFACTOR": [USER, 3.0], "DC_NOP_WRITE": []},

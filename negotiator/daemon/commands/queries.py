@@ -13,8 +13,6 @@ from protocol.server import CommandServer
 from protocol.stream import NoTrailer, Stream
 from protocol.values import WireValue
 
-_ROLLUP_BEFORE_24 = 512
-
 
 class Queries:
     def __init__(self, state: State, negotiator_ad: Callable[[], Ad]) -> None:
@@ -23,7 +21,7 @@ class Queries:
 
     def register(self, server: CommandServer) -> None:
         server.register(Command.GET_PRIORITY, Level.READ, partial(self._priorities, rollup=False))
-        for command in (Command.GET_PRIORITY_ROLLUP, _ROLLUP_BEFORE_24):
+        for command in (Command.GET_PRIORITY_ROLLUP, Command.GET_PRIORITY_ROLLUP_BEFORE_24):
             server.register(command, Level.READ, partial(self._priorities, rollup=True))
         server.register(Command.GET_RESLIST, Level.READ, self._resources)
         server.register(Command.QUERY_NEGOTIATOR_ADS, Level.READ, self._negotiator)
