@@ -1,6 +1,7 @@
 """Times stock's negotiator and ours on the same synthetic pools, and prints the figures side by side."""
 
 import argparse
+import signal
 import sys
 from pathlib import Path
 
@@ -16,6 +17,7 @@ _OLDEST_MAJOR = 25
 
 def main() -> None:
     options = _options()
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # so that the negotiator ends with its pool
     results = Results(options.results)
     try:
         release = find_release(options.htcondor)

@@ -21,10 +21,6 @@ class Row:
     """The least that stock's CPU time over ours should be."""
 
 
-def _floor(slots: int) -> Row:
-    return Row(FILL, slots, measure=lambda stage, _: measure.collector_floor(stage), sides=("stock",))
-
-
 ROWS = {
     "fill-1k": Row(FILL, 1_000),
     "fill-10k": Row(FILL, 10_000, target=10),
@@ -32,13 +28,11 @@ ROWS = {
     "busy-1k": Row(BUSY, 1_000, target=25),
     "busy-10k": Row(BUSY, 10_000, target=100),
     "busy-10k-no-preemption": Row(BUSY, 10_000, ("NEGOTIATOR_CONSIDER_PREEMPTION = false",), target=1),
-    "untidy-5k": Row(UNTIDY, 5_000),
-    "schedds-10k": Row(SCHEDDS, 10_000),
+    "untidy-2k": Row(UNTIDY, 2_000),
+    "schedds-2k": Row(SCHEDDS, 2_000),
     "fill-50k": Row(FILL, 50_000),
     "fill-100k": Row(FILL, 100_000, sides=("ours",)),
-    "busy-100k": Row(BUSY, 100_000, sides=("ours",)),
     "warm-10k": Row(BUSY, 10_000, measure.WARM_KNOBS, measure.warm_cycle, sides=("ours",)),
-    "answers-50k": Row(BUSY, 50_000, measure=measure.answers_during_a_cycle, sides=("ours",)),
-    "floor-10k": _floor(10_000),
-    "floor-50k": _floor(50_000),
+    "answers-10k": Row(BUSY, 10_000, measure=measure.answers_during_a_cycle, sides=("ours",)),
+    "floor-10k": Row(FILL, 10_000, measure=lambda stage, _: measure.collector_floor(stage), sides=("stock",)),
 }

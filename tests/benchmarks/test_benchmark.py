@@ -1,0 +1,43 @@
+import time
+
+import pytest
+
+from benchmarks.results import verdict
+from benchmarks.slots import SlotMaker
+from benchmarks.workloads import BUSY, GROUPS, UNTIDY
+from negotiator.matching.naive import NaiveTable
+from negotiator.matching.table import SlotTable
+from protocol.ad import Ad
+
+STOCK = {"cpu_s": 100, "wall_s": 110, "matches": 1000}
+
+
+@pytest.mark.parametrize(
+    ("ours", "expected"),
+    [
+        ({"cpu_s": 10, "wall_s": 110, "matches": 900}, "10.0x, target 10x met"),
+        ({"cpu_s": 20, "wall_s": 30, "matches": 1000}, "5.0x, target 10x missed (CPU)"),
+        ({"cpu_s": 1, "wall_s": 111, "matches": 899}, "100.0x, target 10x missed (matches, wall)"),
+        ({}, ""),
+    ],
+)
+def test_speed_bought_with_fewer_matches_or_a_longer_wait_misses_the_target(ours, expected):
+    assert verdict(STOCK, ours, target=10) == expected
+
+
+@pytest.mark.parametrize("workload", [BUSY, GROUPS, UNTIDY], ids=["busy", "groups", "untidy"])
+def test_the_column_matcher_agrees_with_the_library_on_the_benchmark_s_slots(workload):
+    now = int(time.time())
+    slots = [public for public, _ in SlotMaker(workload, 9618, "$CondorVersion: 25.14.1 $", now).ads(120)]
+    table, oracle = SlotTable(slots, now), NaiveTable(slots, now)
+    wish = {"Requirements": 'TARGET.Microarch >= "x86_64-v3" && TARGET.Memory >= RequestMemory'}
+
+    for size, project in enumerate(["astro", "bio", "hep"], 1):
+        needs = {"RequestCpus": 1, "RequestMemory": 2000 * size, "RequestDisk": 2_000_000 * size}
+        job = Ad.of(needs, MaxRuntime=50_000 * size, ProjectName=project).updated(wish)
+        matching, cut = table.matches(job), {"Cpus": "1", "Memory": "4000", "Disk": "5000000"}
+
+        assert 0 < matching.sum() < len(slots)
+        assert matching.tolist() == oracle.matches(job).tolist()
+        assert table.numbers("Rank", job).tolist() == oracle.numbers("Rank", job).tolist()
+        assert all(table.matches_one(job, row, cut) == oracle.matches_one(job, row, cut) for row in range(len(slots)))
