@@ -24,6 +24,13 @@ class Claimants:
         self._weights = dict(zip(standings, priority_weights([s.priority for s in standings.values()]), strict=True))
         self.sort_keys = {group.name: self._sort_key(group) for group in policy.groups}
 
+    def weight(self, party: Party) -> Amount:
+        """Its size beside its siblings."""
+        if party.kind == "submitter":
+            return self._weights[party.name]
+        quota = self._quotas[party.name]
+        return simplest(quota.subtree if party.kind == "group" else quota.own)
+
     def tree(self, wanted: Mapping[str, Amount], stops: Mapping[Party, Amount]) -> Claimant:
         """Every submitter that holds or wants anything, under its group."""
         holders = {party.name for party, held in self._usage.held.items() if party.kind == "submitter" and held}
@@ -51,7 +58,7 @@ class Claimants:
         party, standing = Party("submitter", submitter), self._standings[submitter]
         return Claimant(
             party,
-            weight=self._weights[submitter],
+            weight=self.weight(party),
             cap=standing.ceiling,
             precedence=standing.priority if self._policy.ignore_user_priorities else 0.0,
             floor=standing.floor or 0,
@@ -60,7 +67,7 @@ class Claimants:
         )
 
     def _branch(self, party: Party, cap: Amount | None) -> Claimant:
-        quota = simplest(self._quotas[party.name].subtree if party.kind == "group" else self._quotas[party.name].own)
+        quota = self.weight(party)
         group = self._policy.groups.find(party.name)
         if party.kind == "group" and group and not group.accept_surplus:
             cap = quota

@@ -1,7 +1,7 @@
 """Whether shares justify an eviction that the policy allows."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from enum import IntEnum
 from fractions import Fraction
 
@@ -17,7 +17,7 @@ _MARGIN = Fraction(2, 5)
 class Merit(IntEnum):
     NONE = 0
     LAST_RESORT = 1
-    """The victim is not above its entitlement either, only less far below."""
+    """The victim is not above its entitlement either, but still holds more for its weight afterwards."""
     FULL = 2
 
 
@@ -27,8 +27,8 @@ class EvictionJudge:
     That sum cannot fall for ever, so submitters never evict each other in turn.
     """
 
-    def __init__(self, usage: Usage, entitled: Mapping[Party, Amount]) -> None:
-        self._usage, self._entitled = usage, entitled
+    def __init__(self, usage: Usage, entitled: Mapping[Party, Amount], weight: Callable[[Party], Amount]) -> None:
+        self._usage, self._entitled, self._weight = usage, entitled, weight
 
     def is_short(self, submitter: str) -> bool:
         party = Party("submitter", submitter)
@@ -51,7 +51,15 @@ class EvictionJudge:
             return Merit.NONE
         groups_over = all(self._excess(party) > 0 for party in rivals[1:] if party != rivals[0])
         over = groups_over and all(self.is_over(victim.submitter) for victim in victims)
-        return Merit.FULL if over else Merit.LAST_RESORT
+        if over:
+            return Merit.FULL
+        # An entitlement that demand bounds rises once its jobs are evicted and wait again. Holding per weight does not.
+        after = {party: self._holding_per_weight(party, move) for party, move in moves.items()}
+        return Merit.LAST_RESORT if after[rivals[0]] == min(after.values()) else Merit.NONE
+
+    def _holding_per_weight(self, party: Party, move: Amount) -> tuple[bool, Fraction]:
+        weight = self._weight(party)
+        return weight == 0, Fraction(self._usage.held[party] + move, weight or 1)
 
     def _excess(self, party: Party) -> Amount:
         return self._usage.held[party] - self._entitled[party]

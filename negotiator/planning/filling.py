@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from negotiator.planning.claimants import ROOT_MEMBERS, Claimants
+from negotiator.planning.claimants import ROOT_MEMBERS
 from negotiator.planning.contender import Contender
 from negotiator.planning.demand import Option
 from negotiator.planning.plan import Grant
@@ -17,8 +17,8 @@ Stops = Mapping[Party, Amount]
 
 
 class Filling:
-    def __init__(self, ground: Ground, claimants: Claimants, contenders: Mapping[str, Contender], unit: Amount) -> None:
-        self._ground, self._claimants, self._contenders, self._unit = ground, claimants, contenders, unit
+    def __init__(self, ground: Ground, contenders: Mapping[str, Contender], unit: Amount) -> None:
+        self._ground, self._claimants, self._contenders, self._unit = ground, ground.claimants, contenders, unit
         self._carries = {party: carry.owed for party, carry in ground.snapshot.carries.items()}
         self.grants: list[Grant] = []
 

@@ -39,7 +39,7 @@ def plan(
     pool_size = _pool_size(snapshot, policy)
     group_quotas = quotas(policy.groups, pool_size, policy.oversubscribe)
     ground = _survey(snapshot, policy, group_quotas, make_table)
-    usage, market = ground.usage, ground.market
+    usage, market, claimants = ground.usage, ground.market, ground.claimants
     held_before = defaultdict(int, usage.held)
 
     demands, late = _appraise(ground, has_time_for)
@@ -49,14 +49,13 @@ def plan(
         for name, each in demands.items()
     }
 
-    claimants = Claimants(snapshot.standings, policy, group_quotas, usage)
     stops = _regrouping_stops(policy, group_quotas)
     tree = claimants.tree({name: contender.wanted for name, contender in contenders.items()}, stops)
     total = usage.held[Party("group", ROOT)] + _usable_free_weight(ground, every_demand)
     ground.entitled.update(entitlements(tree, total))
 
     costs = [cost for demand in every_demand for cost in demand.costs if cost] or [1]
-    filling = Filling(ground, claimants, contenders, unit=min(costs))
+    filling = Filling(ground, contenders, unit=min(costs))
     filling.run(total, stops)
     limits_in_use = {account.name: used for account, used in usage.committed.items() if account.kind == "limit"}
 
@@ -88,8 +87,12 @@ def _survey(snapshot: Snapshot, policy: Policy, group_quotas: Mapping[str, Quota
     partitions = Partitions(market, policy.weighing, make_table, snapshot.now)
     appraiser, ranker = Appraiser(market, partitions, snapshot.now), Ranker(market, policy.ranking)
     entitled: dict[Party, Amount] = defaultdict(int)  # Those whose claims weigh nothing are in no tree.
-    evictions = Evictions(market, partitions, ranker, policy.preemption, EvictionJudge(usage, entitled))
-    return Ground(snapshot, policy, usage, attributes, market, partitions, appraiser, ranker, evictions, entitled)
+    claimants = Claimants(snapshot.standings, policy, group_quotas, usage)
+    judge = EvictionJudge(usage, entitled, claimants.weight)
+    evictions = Evictions(market, partitions, ranker, policy.preemption, judge)
+    return Ground(
+        snapshot, policy, usage, attributes, market, partitions, appraiser, ranker, evictions, claimants, entitled
+    )
 
 
 def _appraise(

@@ -7,6 +7,7 @@ import numpy as np
 
 from negotiator.planning import reasons
 from negotiator.planning.attributes import PolicyAttributes
+from negotiator.planning.claimants import Claimants
 from negotiator.planning.demand import Appraiser, Demand, Option
 from negotiator.planning.evictions import Evictions, Targets
 from negotiator.planning.fair_eviction import Merit
@@ -37,7 +38,9 @@ class Ground:
     appraiser: Appraiser
     ranker: Ranker
     evictions: Evictions
+    claimants: Claimants
     entitled: dict[Party, Amount]
+    """Filled in once the requests are appraised."""
 
 
 class Seeker:

@@ -46,6 +46,14 @@ def test_equal_users_do_not_pass_a_slot_to_and_fro():
     assert (pool.evictions, reason(pool.cycle()).eviction) == (0, NoEviction.FAIR_SHARE)
 
 
+def test_two_users_do_not_take_a_full_limit_from_each_other_in_turn():
+    pool = Pool(static=20, LIC_LIMIT=4, **ANY).users("a", 4, ConcurrencyLimits='"lic"').run(1)
+
+    pool.users("b", 10, ConcurrencyLimits='"lic"').run(6)
+
+    assert (pool.running(), pool.evictions) == ({"a": 2, "b": 2}, 2)
+
+
 def test_a_far_better_priority_takes_the_only_slot():
     pool = Pool(static=1, **ANY).users("a").run(1).users("b")
     pool.set("b", PriorityFactor=500.0)

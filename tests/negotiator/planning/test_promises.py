@@ -147,7 +147,8 @@ def test_each_grant_takes_the_best_ranked_free_slot(pool):
         both = "MY.Requirements && TARGET.Requirements"
         candidates = sorted(order(grant.job, key) for key in free if evaluate(both, grant.job, free[key]) is True)
         if grant.victims:
-            assert not candidates or tuple(-rank for rank in grant.ranks[:3]) < candidates[0][0]
+            outranks = not candidates or tuple(-rank for rank in grant.ranks[:3]) < candidates[0][0]
+            assert outranks or grant.claim.limits, "only a victim's limit units can justify a worse slot"
         else:
             assert grant.slot.key == candidates[0][1]
             del free[grant.slot.key]
