@@ -7,10 +7,10 @@ from negotiator.matching.columns import Column, Frame, Group
 from negotiator.matching.functions import Library
 from negotiator.matching.problems import MAX_PROBLEMS, ProblemLog
 from negotiator.matching.reach import Side, reach
-from negotiator.matching.references import CLOCK_FUNCTIONS, CURRENT_TIME, SCOPED_FUNCTIONS
+from negotiator.matching.references import CLOCK_FUNCTIONS, SCOPED_FUNCTIONS
 from negotiator.matching.scalars import Special
 from negotiator.matching.sites import JobTexts, Memo, Site, plain_literal
-from negotiator.matching.syntax import Form, Node, ParseError, parse
+from negotiator.matching.syntax import CURRENT_TIME, Form, Node, ParseError, parse
 from negotiator.matching.vectors import ALL, ERROR, NONE, UNDEFINED, Mask, Vector, both, either, simplified
 from protocol.ad import Ad
 

@@ -8,9 +8,9 @@ from typing import NamedTuple, Protocol
 from negotiator.matching import library
 from negotiator.matching.cache import BoundedCache
 from negotiator.matching.hazards import CIRCULAR, Read, hazard
-from negotiator.matching.references import CURRENT_TIME, READS_NOTHING, SEARCH_ORDER, Scope, summarize
+from negotiator.matching.references import READS_NOTHING, SEARCH_ORDER, Scope, summarize
 from negotiator.matching.scalars import Compound, Scalar, Special, Value, literal_value, to_python
-from negotiator.matching.syntax import library_source, parse_error
+from negotiator.matching.syntax import CURRENT_TIME, library_source, parse_error
 from protocol.ad import Ad
 
 _ENTRY_BYTES = 300

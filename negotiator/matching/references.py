@@ -11,14 +11,11 @@ from typing import NamedTuple
 
 from negotiator.matching.scalars import match_literal
 from negotiator.matching.shapes import shape_of
-from negotiator.matching.syntax import Form, Node, ParseError, parse
+from negotiator.matching.syntax import CURRENT_TIME, LIST_WALKERS, Form, Node, ParseError, parse
 from protocol.ad import Ad
 
-CURRENT_TIME = "currenttime"
-
 # Functions that evaluate an argument in the scope of other ads, or not at all.
-_LIST_WALKERS = frozenset({"evalineachcontext", "countmatches"})
-SCOPED_FUNCTIONS = _LIST_WALKERS | {"unparse", "unresolved"}
+SCOPED_FUNCTIONS = LIST_WALKERS | {"unparse", "unresolved"}
 CLOCK_FUNCTIONS = frozenset({"time", "currenttime", "daytime", "timezoneoffset", "formattime", "abstime", "splittime"})
 # Names by which an expression gets hold of a whole ad, or of the library's own match ad.
 _AD_NAMES = frozenset(
@@ -80,7 +77,7 @@ def summarize(text: str) -> Summary:
         if node.form is Form.CALL:
             calls.add(node.label)
             anywhere |= node.label in SCOPED_FUNCTIONS
-            if node.label in _LIST_WALKERS:
+            if node.label in LIST_WALKERS:
                 # Inside a nested ad names cannot be followed, so the list counts as computed.
                 walked_lists += [node] if local else node.children[1:2]
         elif node.form is Form.RECORD:

@@ -14,6 +14,8 @@ MAX_LENGTH = 100_000  # characters; a plain literal may be longer
 MAX_NESTING = 100  # brackets, calls and conditionals inside one another
 MAX_DEPTH = 390  # operators applied to one another's results; the library gives up at 400
 
+CURRENT_TIME = "currenttime"
+LIST_WALKERS = frozenset({"evalineachcontext", "countmatches"})  # they evaluate an argument in each ad of a list
 NOW = "\0"  # stands for time() in `Expression.source`; no expression can contain it
 
 _PRECEDENCE = {
@@ -212,7 +214,9 @@ class _Parser:
         if self._accept("{"):
             return self._node(Form.LIST, "", first, *self._items("}"))
         if self._accept("["):
-            return self._node(Form.RECORD, "", first, *self._fields())
+            record = self._node(Form.RECORD, "", first, *self._fields())
+            self._stop_current_time(first)
+            return record
         if self._accept("."):
             return self._node(Form.ROOT_NAME, self._name(), first)
         name = self._name()
@@ -221,7 +225,16 @@ class _Parser:
         call = self._node(Form.CALL, name.lower(), first, *self._items(")"))
         if call.label == "time" and not call.children:
             self._sources[first : self._at] = [NOW, "", ""]
+        elif call.label in LIST_WALKERS:
+            self._stop_current_time(first)
         return call
+
+    def _stop_current_time(self, first: int) -> None:
+        """In the scope of a nested ad the library would read the real clock, not the enclosing ad's CurrentTime."""
+        for at in range(first + 1, self._at - 1):
+            before, token, after = self._tokens[at - 1 : at + 2]
+            if token.text.lower() == CURRENT_TIME and before.kind != "." and after.kind not in ("(", "="):
+                self._sources[at] = NOW
 
     def _items(self, closer: str) -> list[Node]:
         items: list[Node] = []

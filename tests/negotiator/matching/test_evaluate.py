@@ -15,6 +15,7 @@ from protocol.ad import Ad
         ("TARGET.Back", 1),
         ("time() - CurrentTime", 0),
         ("time()", 1000),
+        ("[at = CurrentTime].at + sum(evalInEachContext(CurrentTime + n, {[n = 1]}))", 2001),
         ('stringListMember("b", "a,b")', True),
         ("{Mine, {2.5}, Nothing}", [1, [2.5], None]),
         ("TARGET.Pair", ["theirs", 1]),
