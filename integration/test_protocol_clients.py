@@ -104,7 +104,7 @@ async def test_a_rejection_reaches_the_job_after_a_stale_capability(pool):
 
     with closing(Schedds(client, TIMEOUT, 10)) as schedds:
         async with schedds.conversation(bob.string("ScheddIpAddr"), header(bob), "gone#[]0123") as talk:
-            job = await talk.next_job()
+            [job] = await talk.requests(1)
             ids = [job.integer(name) for name in ("AutoClusterId", "ClusterId", "ProcId")]
             details = Ad.of(Reason="a|b") if job.integer("WantMatchDiagnostics") == 3 else None
             await talk.reject("a|b", *ids, details)

@@ -51,7 +51,6 @@ class Command(IntEnum):
     INVALIDATE_ACCOUNTING_ADS = 79
 
     NEGOTIATE = 416
-    SEND_JOB_INFO = 417
     NO_MORE_JOBS = 418
     JOB_INFO = 419
     RESCHEDULE = 421

@@ -46,31 +46,24 @@ class Conversation:
 
     async def requests(self, limit: int) -> list[Ad]:
         """Up to `limit` further requests, all within one timeout."""
-        return await self._ask(limit, Command.SEND_RESOURCE_REQUEST_LIST, limit)
-
-    async def next_job(self) -> Ad | None:
-        """The next request in the old form: one whole job."""
-        return next(iter(await self._ask(1, Command.SEND_JOB_INFO)), None)
-
-    async def _ask(self, limit: int, *question: int) -> list[Ad]:
         if self.exhausted or limit < 1:
             return []
         reopen, self._reopen = self._reopen, None
         try:
-            return await self._exchange(limit, question)
+            return await self._exchange(limit)
         except Disconnected:
             # A kept socket may have died unnoticed. Nothing has been given away on it, so asking again is safe.
             if not reopen:
                 raise
             self.stream.close()
             self.stream = await reopen()
-            return await self._exchange(limit, question)
+            return await self._exchange(limit)
 
-    async def _exchange(self, limit: int, question: tuple[int, ...]) -> list[Ad]:
+    async def _exchange(self, limit: int) -> list[Ad]:
         ads: list[Ad] = []
         receive = _job_list(self.stream)
         async with deadline(self.stream.timeout, f"requests from {self.stream.peer.address}"):
-            await self.stream.send(*question)
+            await self.stream.send(Command.SEND_RESOURCE_REQUEST_LIST, limit)
             while len(ads) < limit:
                 reply = await receive()
                 code = reply.integer()

@@ -21,8 +21,3 @@ def _private_among(names: tuple[str, ...]) -> tuple[str, ...]:
 
 def without_private(ad: Ad) -> Ad:
     return ad.without(_private_among(ad.names))
-
-
-def public_claim_id(claim_id: str) -> str:
-    """The part of one claim id that may be logged."""
-    return claim_id.rpartition("#")[0] + "#..."

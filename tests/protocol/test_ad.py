@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from protocol.ad import Ad
-from protocol.private import public_claim_id, without_private
+from protocol.private import without_private
 
 
 @given(st.text('ab"\\\n '))
@@ -36,11 +36,6 @@ def test_secrets_are_left_out_in_any_letter_case():
     ad = Ad.of(Name="a", CLAIMID="s", Capability="s", childClaimIds=["s"], _Condor_PrivKey="s")
 
     assert list(without_private(ad)) == ["Name"]
-
-
-@pytest.mark.parametrize(("claim_id", "public"), [("<a:1>#5#2#[x;]secret", "<a:1>#5#2#..."), ("secret", "#...")])
-def test_the_public_part_of_a_claim_id_lacks_the_secret(claim_id, public):
-    assert public_claim_id(claim_id) == public
 
 
 def test_ads_of_one_shape_share_a_layout_that_does_not_outlive_them():

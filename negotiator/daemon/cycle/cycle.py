@@ -138,10 +138,8 @@ class Cycle:
             ):
                 match_log.log_refusal(refusal)
             claim_ids.forget_spent(except_on={match.slot for match in outcomes.in_flight if match.acknowledged})
-            unavailable = [slot.key for slot in slots if not claim_ids.can_claim(slot)] + self._shutting_down(
-                slots, now
-            )
-            return self._books.snapshot(slots, requests, unavailable, now)
+            unclaimable = [slot.key for slot in slots if not claim_ids.can_claim(slot)]
+            return self._books.snapshot(slots, requests, unclaimable + self._shutting_down(slots, now), now)
 
     async def _plan(self, snapshot: Snapshot) -> tuple[Plan, list[Grant]]:
         """The plan, and those of its grants that pass the independent check."""
