@@ -9,7 +9,6 @@ from negotiator.lab.layout import Slots, pslot, static
 from negotiator.lab.pool import Negotiator, Pool
 from negotiator.lab.releases import Release, find_release
 
-_REPEATS = 3
 _CORES = 32
 _ONE_CYCLE_A_MINUTE = "NEGOTIATOR_INTERVAL = 60\nNEGOTIATOR_CYCLE_DELAY = 20\nUPDATE_INTERVAL = 300\n"
 
@@ -23,10 +22,13 @@ class Case:
     """The clock stops when this many jobs have started."""
     config: str = ""
     sides: tuple[Negotiator, ...] = ("stock", "ours")
+    runs: int = 1
 
 
 CASES = [
-    Case("One user fills a 32-core partitionable slot", pslot(_CORES), lambda pool: pool.submit("a", 64), _CORES),
+    Case(
+        "One user fills a 32-core partitionable slot", pslot(_CORES), lambda pool: pool.submit("a", 64), _CORES, runs=5
+    ),
     Case("120 one-second jobs on 4 static slots", static(4), lambda pool: pool.submit("a", 120, seconds=1), 120),
     Case(
         "120 one-second jobs on a 4-core partitionable slot",
@@ -66,7 +68,7 @@ def main() -> None:
     release = find_release()
     print(f"| Case, on {release.version} | Stock, s | Ours, s |\n|---|--:|--:|")
     for case in CASES:
-        runs = [{side: seconds_to_start(release, case, side) for side in case.sides} for _ in range(_REPEATS)]
+        runs = [{side: seconds_to_start(release, case, side) for side in case.sides} for _ in range(case.runs)]
         medians = {side: f"{statistics.median(run[side] for run in runs):.1f}" for side in case.sides}
         print(f"| {case.title} | {medians.get('stock', '')} | {medians['ours']} |", flush=True)
 

@@ -1,4 +1,4 @@
-"""The parts of ads and claim ids that must not be shown."""
+"""The parts of ads that must not be shown."""
 
 from functools import lru_cache
 

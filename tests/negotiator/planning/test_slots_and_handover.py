@@ -150,6 +150,17 @@ def test_a_job_runs_elsewhere_once_its_preferred_slot_has_refused_it(partitionab
     assert jobs_per_machine(pool.run(2, seconds=3)) == [0, 1]
 
 
+def test_a_stale_ad_wastes_one_match():
+    pool = Pool(static=2).run(1).users("a", 1, Rank="SlotID == 1")
+    preferred = next(iter(pool.machines.values()))
+    preferred.ad = preferred.ad.updated({"Start": "false"})
+
+    wasted, used = (pool.cycle(collector_lags=True).grants for _ in range(2))
+
+    assert [grant.slot.key.name for grant in [*wasted, *used]] == ["slot1@model", "slot2@model"]
+    assert jobs_per_machine(pool) == [0, 1]
+
+
 def test_a_back_off_is_explained_expires_and_doubles():
     pool = Pool(NEGOTIATOR_REFUSAL_BACKOFF=100).users("a", 1)
     pool.add_slots(**REFUSES)
