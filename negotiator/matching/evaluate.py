@@ -13,6 +13,8 @@ from negotiator.matching.scalars import Compound, Scalar, Special, Value, litera
 from negotiator.matching.syntax import CURRENT_TIME, library_source, parse_error
 from protocol.ad import Ad
 
+BOTH_REQUIREMENTS = "MY.Requirements && TARGET.Requirements"
+
 _ENTRY_BYTES = 300
 _NO_AD = Ad()
 
@@ -152,3 +154,7 @@ class _Excerpt:
         except CycleError as error:
             return sorted(error.args[1])
         return []
+
+
+def is_match(job: Ad, slot: Ad, now: int) -> bool:
+    return evaluate(BOTH_REQUIREMENTS, job, slot, now) is True

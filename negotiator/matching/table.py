@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from negotiator.matching.cache import BoundedCache
 from negotiator.matching.columns import WholeFrame
 from negotiator.matching.engine import Engine
-from negotiator.matching.evaluate import EvaluationCache
+from negotiator.matching.evaluate import BOTH_REQUIREMENTS, EvaluationCache
 from negotiator.matching.functions import Library
 from negotiator.matching.problems import Problem, ProblemLog
 from negotiator.matching.reach import Reads, Side
@@ -25,7 +25,6 @@ from protocol.ad import Ad
 __all__ = ["Clause", "EvaluationCache", "Problem", "Rows", "Side", "SlotTable"]
 
 _REQUIREMENTS = "MY.Requirements"
-_MATCH = "MY.Requirements && TARGET.Requirements"
 _NO_JOB = Ad()
 _MEMO_BYTES, _MEMO_BYTES_PER_ROW = 16 << 20, 2048
 
@@ -85,10 +84,10 @@ class SlotTable:
 
     def matches(self, job: Ad, rows: Rows | None = None) -> NDArray[np.bool_]:
         """Where the job's Requirements and the slot's both hold."""
-        vector = self._run(_MATCH, job, Side.JOB, truth_only=True)
+        vector = self._run(BOTH_REQUIREMENTS, job, Side.JOB, truth_only=True)
         result = self._spread(vector.truth, rows)
         for at, row in self._positions(vector.deferred, rows):
-            result[at] = self._from_library(_MATCH, job, row, Side.JOB, {}) is True
+            result[at] = self._from_library(BOTH_REQUIREMENTS, job, row, Side.JOB, {}) is True
         return result
 
     def truths(
@@ -125,7 +124,7 @@ class SlotTable:
         return self._one(expression, _NO_JOB if job is None else job, row, my, changes, truth_only=False)
 
     def matches_one(self, job: Ad, row: int, changes: Mapping[str, str] | None = None) -> bool:
-        return self._one(_MATCH, job, row, Side.JOB, changes, truth_only=True) is True
+        return self._one(BOTH_REQUIREMENTS, job, row, Side.JOB, changes, truth_only=True) is True
 
     def reads(self, expression: str, job: Ad | None, *, my: Side = Side.SLOT) -> frozenset[str]:
         """The lower-case names, in either ad, that evaluating `expression` may look up on any row."""

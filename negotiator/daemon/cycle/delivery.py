@@ -15,7 +15,7 @@ from negotiator.daemon.cycle.match_log import MatchLog
 from negotiator.daemon.cycle.slot_feed import SlotFeed
 from negotiator.daemon.cycle.submitters import Submitter
 from negotiator.daemon.cycle.talks import Talks
-from negotiator.matching.evaluate import evaluate
+from negotiator.matching.evaluate import is_match
 from negotiator.planning.plan import Grant, Handover, Rejection
 from negotiator.planning.slots import Slot, SlotKey
 from negotiator.planning.snapshot import JobId
@@ -164,4 +164,4 @@ class Delivery:
 def _still_fits(grant: Grant, slot: Slot) -> bool:
     if slot.holder not in (None, grant.request.queue.schedd):
         return False
-    return evaluate("MY.Requirements && TARGET.Requirements", grant.job, slot.for_matching, int(time.time())) is True
+    return is_match(grant.job, slot.for_matching, int(time.time()))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from negotiator.lab.layout import MEMORY_PER_CPU
 from negotiator.lab.model.jobs import Job
-from negotiator.matching.evaluate import evaluate
+from negotiator.matching.evaluate import evaluate, is_match
 from protocol.ad import Ad
 
 _QUANTA = {"Cpus": 1, "Memory": 128}
@@ -112,7 +112,7 @@ def claimed(tenant: Tenant, activity: str = "Busy") -> Ad:
 
 
 def matches(job: Job, slot: Ad, now: int) -> bool:
-    return evaluate("MY.Requirements && TARGET.Requirements", job.ad, slot, now) is True
+    return is_match(job.ad, slot, now)
 
 
 def _size(ad: Ad, name: str) -> int:
