@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from negotiator.matching import library
-from negotiator.matching.references import external_references
 from negotiator.matching.scalars import Value, is_true, match_literal, to_number, to_python
 from negotiator.matching.shapes import shape_of
 from negotiator.matching.syntax import library_source
@@ -69,15 +68,6 @@ class NaiveTable(SlotTable):
             return bool(self._job(job).symmetricMatch(self._slot(row, changes)))
         except (classad2.ClassAdException, UnicodeDecodeError):
             return False
-
-    def job_references(self, expressions: Iterable[str]) -> set[str]:
-        knobs = list(expressions)
-        return {
-            name
-            for slot in self._slots or [Ad()]
-            for text in [*knobs, *(text for text in slot.values() if not text.startswith("{"))]
-            for name in external_references(text, slot)
-        }
 
     def explain(self, job: Ad) -> list[Clause]:
         left, clauses = set(self._each(None)), []

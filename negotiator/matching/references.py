@@ -1,18 +1,14 @@
 """Which attributes an expression reads."""
 
 import re
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import lru_cache
-from itertools import filterfalse
 from typing import NamedTuple
 
 from negotiator.matching.scalars import match_literal
-from negotiator.matching.shapes import shape_of
 from negotiator.matching.syntax import CURRENT_TIME, LIST_WALKERS, Form, Node, ParseError, parse
-from protocol.ad import Ad
 
 # Functions that evaluate an argument in the scope of other ads, or not at all.
 SCOPED_FUNCTIONS = LIST_WALKERS | {"unparse", "unresolved"}
@@ -106,42 +102,3 @@ def _likely_references(text: str) -> Iterator[Reference]:
     for word in re.findall(r"\b[A-Za-z_]\w*+(?!\s*\()", text, re.ASCII):
         if word.lower() not in _AD_NAMES and not match_literal(word):
             yield Reference(Scope.ANY, word.lower(), word)
-
-
-def external_references(expression: str, ad: Ad) -> set[str]:
-    """The attributes that `expression`, evaluated in `ad`, looks for in the other ad of a match."""
-    spellings: dict[str, str] = {}
-    followed: set[str] = set()
-    pending = [expression]
-    while pending:
-        for reference in summarize(pending.pop()).references:
-            if _is_external(reference, ad):
-                spellings.setdefault(reference.name, reference.spelling)
-            if reference.scope is not Scope.TARGET and reference.name in ad and reference.name not in followed:
-                followed.add(reference.name)
-                pending.append(ad[reference.name])
-    return set(spellings.values())
-
-
-def job_references(slots: Iterable[Ad], expressions: Iterable[str]) -> set[str]:
-    """The job attributes that some slot's attributes (lists excepted) or these slot-side expressions refer to."""
-    knobs = set(expressions)
-    layouts: defaultdict[int, list[Ad]] = defaultdict(list)
-    for slot in slots:
-        layouts[id(slot.positions)].append(slot)
-    literals: set[str] = set()
-    found: set[Reference] = set()
-    for alike in layouts.values() or [[Ad()]]:
-        texts = set().union(*(slot.texts for slot in alike)) - literals
-        formulas = set(filterfalse(match_literal, texts))
-        literals |= texts - formulas
-        shapes = {shape_of(text) for text in formulas if not text.startswith("{")}
-        references = {reference for text in shapes | knobs for reference in summarize(text).references}
-        found.update(reference for reference in references if _is_external(reference, alike[0]))
-    return set({reference.name: reference.spelling for reference in sorted(found)}.values())
-
-
-def _is_external(reference: Reference, ad: Ad) -> bool:
-    if reference.scope is Scope.MY or reference.name == CURRENT_TIME:
-        return False
-    return reference.scope is not Scope.UNSCOPED or reference.name not in ad

@@ -14,7 +14,6 @@ from negotiator.matching.evaluate import BOTH_REQUIREMENTS, EvaluationCache
 from negotiator.matching.functions import Library
 from negotiator.matching.problems import Problem, ProblemLog
 from negotiator.matching.reach import Reads, Side
-from negotiator.matching.references import job_references
 from negotiator.matching.scalars import Compound, Special, Value, is_true, match_literal, to_number, to_python
 from negotiator.matching.sites import Memo
 from negotiator.matching.syntax import ParseError, conjuncts, parse
@@ -129,10 +128,6 @@ class SlotTable:
     def reads(self, expression: str, job: Ad | None, *, my: Side = Side.SLOT) -> frozenset[str]:
         """The lower-case names, in either ad, that evaluating `expression` may look up on any row."""
         return self._reads.of(expression, my, _NO_JOB if job is None else job)
-
-    def job_references(self, expressions: Iterable[str]) -> set[str]:
-        """The job attributes that any slot attribute (lists excepted) or these slot-side expressions refer to."""
-        return job_references(self._ads, expressions)
 
     def explain(self, job: Ad) -> list[Clause]:
         """The terms of the job's Requirements, then those of the slots', each with the slots left after it.

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from negotiator.daemon.cycle.settings import CycleSettings
-from negotiator.matching.references import job_references
+from negotiator.matching.external import job_references
 from negotiator.planning.policy import Policy
 from negotiator.planning.slots import Slot
 from negotiator.planning.snapshot import PRIORITY_ATTRIBUTES

@@ -8,7 +8,7 @@ from collections.abc import Collection, Sequence
 import structlog
 
 from negotiator.daemon.cycle.claim_ids import ClaimIds
-from negotiator.matching.references import external_references
+from negotiator.matching.external import external_references
 from negotiator.planning.policy import Policy
 from negotiator.planning.slots import Slot, SlotKey, read_slot
 from protocol.ad import Ad, literal

@@ -10,7 +10,7 @@ from negotiator.insight.causes import binding, cause_of
 from negotiator.insight.recording.format import Match, Outcome, Waiting
 from negotiator.insight.recording.knobs import changed_policy
 from negotiator.insight.recording.reader import Recording, RecordingError
-from negotiator.matching.references import external_references
+from negotiator.matching.external import external_references
 from negotiator.planning import planner
 from negotiator.planning.plan import Plan, Rejection
 from negotiator.planning.policy import Policy

@@ -1,6 +1,6 @@
 import pytest
 
-from negotiator.matching.references import external_references, job_references
+from negotiator.matching.external import external_references, job_references
 from protocol.ad import Ad
 
 
