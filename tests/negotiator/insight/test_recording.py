@@ -1,11 +1,13 @@
 import json
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
-from negotiator.config.config import ConfigError
+from negotiator.config.config import Config, ConfigError
+from negotiator.config.policy import policy_from
 from negotiator.insight.recording import reader, writer
 from negotiator.insight.recording.reader import RecordingError, read
 from negotiator.insight.recording.replay import replay
@@ -13,10 +15,29 @@ from negotiator.planning import planner
 from tests.negotiator.insight.cycles import recorded
 from tests.negotiator.planning.pools import Pool, busy_pools, groups
 
+RELEASED = Path(__file__).with_name("recording-v1.json").read_bytes()
+"""As release 0.1 wrote it, with something in every field. Never write it anew: people have files like it."""
+
 
 @pytest.fixture(scope="module")
 def recording():
     return recorded(Pool(static=6, LIC_LIMIT=9, **groups({"a": 2, "b": 3})).users(["a.ann", "b.bob"]))
+
+
+def test_a_recording_of_the_released_format_gives_the_plan_that_it_holds():
+    result = replay(read(RELEASED), {})
+
+    assert (len(result.matches), result.gained, result.lost) == (2, [], [])
+    assert [each.kind for each in result.waiting] == ["quota_reached", "limit_reached", "out_of_time"]
+
+
+def test_a_recording_of_the_released_format_is_written_back_as_it_was():
+    stored = read(RELEASED)
+    policy = policy_from(Config(stored.document.knobs))
+    snapshot = stored.snapshot(policy.weighing)
+    plan = planner.plan(snapshot, policy, has_time_for=lambda request: request not in stored.late)
+
+    assert json.loads("".join(writer.write(snapshot, stored.document.knobs, plan))) == json.loads(RELEASED)
 
 
 @settings(max_examples=40, phases=[Phase.generate])

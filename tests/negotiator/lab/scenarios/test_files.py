@@ -1,4 +1,5 @@
 import math
+from pathlib import Path
 
 import pytest
 
@@ -23,6 +24,13 @@ def read(tmp_path):
 def test_shipped_scenarios_are_found_from_any_folder(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert find_scenario(name.upper()).name == name
+
+
+def test_a_file_with_every_key_of_the_released_format_is_read():
+    scenario = read_scenario(Path(__file__).with_name("every-key.toml"))
+
+    assert (scenario.submitters, scenario.schedds, scenario.cores) == (["g.u1", "g.u2"], 2, 8)
+    assert " ".join(type(step).__name__ for step in scenario.step) == "Submit Wait Reprioritize Reconfigure Remove"
 
 
 def test_an_unknown_name_lists_the_shipped_scenarios():
