@@ -1,54 +1,60 @@
-"""Puts the commands together."""
+"""Puts the commands together. Only the one that is called is loaded, because each needs other large libraries."""
 
 import signal
 import sys
+from collections.abc import Sequence
+from importlib import import_module
 
 import typer
 
-from negotiator.cli.ab import ab
-from negotiator.cli.check_config import check_config
-from negotiator.cli.demo import demo
-from negotiator.cli.record import record
-from negotiator.cli.replay import replay
-from negotiator.cli.simulate import simulate
-from negotiator.cli.status import status
 from negotiator.cli.terminal import COULD_NOT_RUN, NOT_MET, complain
-from negotiator.cli.why import why
 from negotiator.config.config import ConfigError
-from negotiator.insight.questions import Unavailable, Unknown
-from negotiator.insight.recording.reader import RecordingError
+from negotiator.insight.errors import InsightError, Unknown
 from negotiator.insight.tables import printable
 from negotiator.lab.errors import LabError, ToolError
 from protocol.errors import ProtocolError, SettingError
 
-app = typer.Typer(
-    no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode="markdown"
-)
+COMMANDS = {
+    "demo": "Start a throwaway pool, run several users' jobs, and show who got what.",
+    "ab": "Run a scenario on stock's negotiator and on ours, side by side.",
+    "simulate": "Run a scenario on a pool in memory, over days if need be.",
+    "check-config": "Check a configuration, and show its group tree.",
+    "why": "Say why a job is idle, or why it got its slot.",
+    "status": "Show the last cycle for each group and submitter.",
+    "record": "Save the last cycle's inputs, without secrets.",
+    "replay": "Plan a recorded cycle again, under other knobs.",
+}
+"""Each is the function of that name, in the module of that name."""
 
 
-@app.callback()
-def overview() -> None:
-    """Try, question and compare exact-negotiator. The daemon itself is `negotiatord`."""
+def _application(arguments: Sequence[str]) -> typer.Typer:
+    app = typer.Typer(
+        help="Try, question and compare exact-negotiator. The daemon itself is `negotiatord`.",
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode="markdown",
+    )
+    called = next((argument for argument in arguments if not argument.startswith("-")), None)
+    for command, summary in COMMANDS.items():
+        name = command.replace("-", "_")
+        function = getattr(import_module(f"negotiator.cli.{name}"), name) if command == called else _only_listed
+        app.command(command, short_help=summary)(function)
+    return app
 
 
-app.command()(demo)
-app.command()(ab)
-app.command()(simulate)
-app.command()(check_config)
-app.command()(why)
-app.command()(status)
-app.command()(record)
-app.command()(replay)
+def _only_listed() -> None:
+    raise AssertionError("a command that was not named cannot run")
 
 
 def main() -> None:
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
-        app()
+        _application(sys.argv[1:])()
     except (LabError, ConfigError) as error:
         logs = [] if isinstance(error, ToolError) else getattr(error, "__notes__", [])
         complain("\n".join([*logs, f"negotiator: {error}"]).lstrip())
         sys.exit(COULD_NOT_RUN)
-    except (Unknown, Unavailable, RecordingError, ProtocolError, SettingError) as error:
+    except (InsightError, ProtocolError, SettingError) as error:
         complain(printable(f"negotiator: {error}"))
         sys.exit(NOT_MET if isinstance(error, Unknown) else COULD_NOT_RUN)

@@ -15,7 +15,7 @@ from negotiator.cli.terminal import complain
 from negotiator.config.config import Config, ConfigError
 from negotiator.config.loader import ConfigSource
 from negotiator.daemon.insight_wire import receive_answer
-from negotiator.insight.questions import Unavailable, Unknown
+from negotiator.insight.errors import Unavailable, Unknown
 from negotiator.insight.tables import printable
 from protocol.ad import Ad
 from protocol.address import Address

@@ -17,7 +17,7 @@ from negotiator.insight.recording.format import MOST_BYTES, VERSION
 from negotiator.insight.recording.knobs import policy_knobs
 from negotiator.insight.recording.reader import RecordingError
 from negotiator.insight.tables import printable
-from negotiator.lab.debian import Progress
+from negotiator.lab.progress import Progress
 from protocol.commands import Command
 
 

@@ -18,7 +18,7 @@ from negotiator.daemon.cycle.significant import significant_attributes
 from negotiator.daemon.cycle.submitters import Submitter, read_submitters
 from negotiator.insight.jobs import ACCOUNT_ATTRIBUTES, IS_MATCHED_SINGLY, account_of
 from negotiator.insight.recording.format import MOST_ADS
-from negotiator.lab.debian import Progress
+from negotiator.lab.progress import Progress
 from negotiator.planning.books import Books
 from negotiator.planning.policy import Policy
 from negotiator.planning.slots import read_slot

@@ -9,7 +9,7 @@ import typer
 from rich.console import Console
 from rich.text import Text
 
-from negotiator.lab.debian import Progress
+from negotiator.lab.progress import Progress
 
 NOT_MET = 1
 COULD_NOT_RUN = 2

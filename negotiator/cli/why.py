@@ -11,8 +11,9 @@ from negotiator.cli.reach import USUAL_TIMEOUT, Daemon, NegotiatorOption, PoolOp
 from negotiator.cli.terminal import JsonOption, err, out, print_json
 from negotiator.daemon.insight_wire import encode_question
 from negotiator.insight.answers import Explanation
+from negotiator.insight.errors import Unknown
 from negotiator.insight.jobs import JOB_ATTRIBUTES, Job, parse_job_id
-from negotiator.insight.questions import AboutGroup, AboutSubmitter, Question, Unknown
+from negotiator.insight.questions import AboutGroup, AboutSubmitter, Question
 from negotiator.insight.tables import explanation_lines, explanation_tables, printable
 from negotiator.planning.snapshot import JobId
 from protocol.commands import Command

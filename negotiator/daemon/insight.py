@@ -16,8 +16,9 @@ from negotiator.daemon.settings import Settings
 from negotiator.daemon.state import State
 from negotiator.insight.answers import CycleSummary, Explanation, Status
 from negotiator.insight.cycle import FinishedCycle
+from negotiator.insight.errors import Unavailable
 from negotiator.insight.history import History
-from negotiator.insight.questions import Question, Unavailable
+from negotiator.insight.questions import Question
 from negotiator.insight.recording import writer
 from negotiator.insight.recording.knobs import policy_knobs
 from negotiator.insight.status import summarize

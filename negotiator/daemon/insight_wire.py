@@ -3,8 +3,9 @@
 from collections.abc import AsyncGenerator, AsyncIterator
 from enum import IntEnum
 
+from negotiator.insight.errors import Unavailable, Unknown
 from negotiator.insight.jobs import Job
-from negotiator.insight.questions import AboutGroup, AboutSubmitter, Question, Unavailable, Unknown
+from negotiator.insight.questions import AboutGroup, AboutSubmitter, Question
 from negotiator.planning.snapshot import JobId
 from protocol.ad import Ad
 from protocol.errors import Malformed

@@ -1,4 +1,4 @@
-"""What can be asked, and the two ways in which there is no answer."""
+"""What can be asked."""
 
 from dataclasses import dataclass
 
@@ -16,11 +16,3 @@ class AboutGroup:
 
 
 Question = Job | AboutSubmitter | AboutGroup
-
-
-class Unknown(Exception):
-    """The question names nothing that the negotiator knows, or more than one thing."""
-
-
-class Unavailable(Exception):
-    """No question can be answered at the moment."""

@@ -21,10 +21,11 @@ from negotiator.insight.answers import (
 )
 from negotiator.insight.causes import binding, cause_of
 from negotiator.insight.cycle import FinishedCycle
+from negotiator.insight.errors import Unknown
 from negotiator.insight.history import History, PastMatch
 from negotiator.insight.inspection import Inspection, ranked_slot
 from negotiator.insight.jobs import Job, not_offered, not_waiting, queue_of, runs_like
-from negotiator.insight.questions import AboutGroup, AboutSubmitter, Question, Unknown
+from negotiator.insight.questions import AboutGroup, AboutSubmitter, Question
 from negotiator.planning import reasons
 from negotiator.planning.plan import Rejection
 from negotiator.planning.snapshot import Queue, Request

@@ -9,13 +9,10 @@ import platform
 import pwd
 import shutil
 import subprocess
-from collections.abc import Callable
 from pathlib import Path
 
 from negotiator.lab.errors import LabError
-
-Progress = Callable[[str], None]
-"""Told what is being done now, in words for a person."""
+from negotiator.lab.progress import Progress
 
 SUITES = ("trixie", "sid")
 CACHE_VARIABLE = "NEGOTIATOR_CACHE"

@@ -6,8 +6,9 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from negotiator.lab.debian import SUITES, Progress, unpacked
+from negotiator.lab.debian import SUITES, unpacked
 from negotiator.lab.errors import LabError
+from negotiator.lab.progress import Progress
 
 CHOICE_VARIABLE = "NEGOTIATOR_HTCONDOR"
 DEFAULT_SUITE = "sid"

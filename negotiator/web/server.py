@@ -9,8 +9,9 @@ from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST
 
 from negotiator.insight.answers import as_json
+from negotiator.insight.errors import Unavailable, Unknown
 from negotiator.insight.jobs import Job, parse_job_id
-from negotiator.insight.questions import AboutGroup, AboutSubmitter, Question, Unavailable, Unknown
+from negotiator.insight.questions import AboutGroup, AboutSubmitter, Question
 from negotiator.web import metrics, pages
 from negotiator.web.address import HttpAddress
 from negotiator.web.source import Source

@@ -9,6 +9,7 @@ from functools import cache
 
 from pydantic import TypeAdapter, ValidationError
 
+from negotiator.insight.errors import InsightError
 from negotiator.insight.recording.format import (
     FORMAT,
     MOST_ADS,
@@ -28,7 +29,7 @@ from protocol.ad import Ad
 _LARGEST = 2**63
 
 
-class RecordingError(Exception):
+class RecordingError(InsightError):
     """The file is no recording that this release can use."""
 
 

@@ -8,9 +8,9 @@ from typing import Protocol
 
 from negotiator.config.config import Config, ConfigError
 from negotiator.config.policy import policy_from
-from negotiator.lab.debian import Progress
 from negotiator.lab.errors import LabError, ToolError
 from negotiator.lab.pool import Negotiator
+from negotiator.lab.progress import Progress
 from negotiator.lab.scenarios.checks import Check, check
 from negotiator.lab.scenarios.format import (
     Conditions,

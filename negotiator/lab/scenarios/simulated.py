@@ -7,13 +7,13 @@ from pathlib import Path
 from negotiator.config.config import Config, ConfigError
 from negotiator.config.daemon import daemon_settings_from
 from negotiator.daemon.timer import CycleTimer
-from negotiator.lab.debian import Progress
 from negotiator.lab.errors import LabError
 from negotiator.lab.layout import DOMAIN
 from negotiator.lab.model.jobs import Job
 from negotiator.lab.model.machines import Machine, Tenant
 from negotiator.lab.model.pool import ModelPool
 from negotiator.lab.model.translation import Translator
+from negotiator.lab.progress import Progress
 from negotiator.lab.releases import Release
 from negotiator.lab.scenarios.format import Scenario, Wait
 from negotiator.lab.scenarios.report import Report

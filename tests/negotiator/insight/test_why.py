@@ -2,9 +2,10 @@ import pytest
 from hypothesis import Phase, given, settings
 
 from negotiator.insight import history
+from negotiator.insight.errors import Unknown
 from negotiator.insight.inspection import MOST_CLAUSES
 from negotiator.insight.jobs import Job
-from negotiator.insight.questions import AboutGroup, AboutSubmitter, Unknown
+from negotiator.insight.questions import AboutGroup, AboutSubmitter
 from negotiator.planning import planner
 from negotiator.planning.snapshot import JobId, Queue
 from tests.negotiator.insight.cycles import explain, finish, job, status_of

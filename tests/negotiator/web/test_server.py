@@ -11,7 +11,7 @@ from negotiator.config.config import Config, ConfigError
 from negotiator.daemon import insight as daemon_side
 from negotiator.daemon.cycle.report import CycleReport, Pass
 from negotiator.daemon.settings import Settings
-from negotiator.insight.questions import Unavailable
+from negotiator.insight.errors import Unavailable
 from negotiator.web.address import HttpAddress, http_address_from
 from negotiator.web.server import MOST_CONNECTIONS, serving
 from tests.negotiator.planning.pools import Pool, groups
