@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import typer
 from rich.table import Column, Table
 
+from negotiator.cli.daemon_log import divert_warnings
 from negotiator.cli.terminal import NOT_MET, JsonOption, out, print_json
 from negotiator.config.config import Config, ConfigError
 from negotiator.config.loader import ConfigSource
@@ -28,6 +29,10 @@ class Findings:
     errors: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     policy: Policy | None = None
+
+    def warn(self, warning: str) -> None:
+        if warning not in self.warnings:
+            self.warnings.append(warning)
 
 
 def check_config(
@@ -60,6 +65,7 @@ def check_config(
 def examine(config: Config) -> Findings:
     """Read the configuration as the daemon does. Each wrong knob is noted and left out, so that all are found."""
     findings = Findings()
+    divert_warnings(findings.warn)
     try:
         Security(config.text)
     except SettingError as error:
@@ -73,7 +79,7 @@ def examine(config: Config) -> Findings:
             if not error.knob or not config.text(error.knob):
                 return findings
             config = config.overridden({error.knob: ""})
-    findings.warnings = warnings_about(config, findings.policy.groups)
+    findings.warnings += warnings_about(config, findings.policy.groups)
     return findings
 
 

@@ -5,18 +5,17 @@ import json
 from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, NamedTuple, NoReturn, TypeVar
+from typing import Annotated, NamedTuple, TypeVar
 
-import structlog
 import typer
 from pydantic import TypeAdapter
 
-from negotiator.cli.terminal import complain
+from negotiator.cli.daemon_log import divert_warnings
+from negotiator.cli.terminal import warn
 from negotiator.config.config import Config, ConfigError
 from negotiator.config.loader import ConfigSource
 from negotiator.daemon.insight_wire import receive_answer
 from negotiator.insight.errors import Unavailable, Unknown
-from negotiator.insight.tables import printable
 from protocol.ad import Ad
 from protocol.address import Address
 from protocol.client import Client
@@ -51,7 +50,7 @@ class Daemon(NamedTuple):
 
 class Reach:
     def __init__(self, pool: str | None, timeout: float) -> None:
-        structlog.configure(processors=[_warn])
+        divert_warnings(warn)
         self.config: Config = ConfigSource.find(subsystem="TOOL").load()
         self.timeout = timeout
         self.client = Client(Security(self.config.text, subsystem="TOOL"))
@@ -134,13 +133,6 @@ class Reach:
 def query_for(kind: str, constraint: str | None = None, projection: str = "") -> Ad:
     query = Ad.of({"Projection": projection} if projection else {}, MyType="Query", TargetType=kind)
     return query.updated({"Requirements": constraint or "true"})
-
-
-def _warn(_: object, level: str, entry: structlog.typing.EventDict) -> NoReturn:
-    """What the protocol would log in a daemon. It must stay out of standard output, which may be JSON."""
-    if level != "debug":
-        complain(printable(f"warning: {entry['event']}"))
-    raise structlog.DropEvent
 
 
 def _choose(daemons: Sequence[Daemon], name: str | None, kind: str) -> Daemon:

@@ -11,12 +11,11 @@ import typer
 
 from negotiator.cli.reach import USUAL_TIMEOUT, NegotiatorOption, PoolOption, Reach, TimeoutOption
 from negotiator.cli.survey import Survey, survey
-from negotiator.cli.terminal import NOT_MET, JsonOption, complain, out, print_json, progress
+from negotiator.cli.terminal import NOT_MET, JsonOption, out, print_json, progress, warn
 from negotiator.insight.recording import writer
 from negotiator.insight.recording.format import MOST_BYTES, VERSION
 from negotiator.insight.recording.knobs import policy_knobs
 from negotiator.insight.recording.reader import RecordingError
-from negotiator.insight.tables import printable
 from negotiator.lab.progress import Progress
 from protocol.commands import Command
 
@@ -46,7 +45,7 @@ def record(
         size = asyncio.run(_save(_written(surveyed) if surveyed else _received(reach, negotiator), output, tell))
     failures = surveyed.failures if surveyed else []
     for failure in failures:
-        complain(printable(f"warning: a schedd's jobs are missing: {failure}"))
+        warn(f"a schedd's jobs are missing: {failure}")
     if as_json:
         print_json({"file": str(output), "bytes": size, "version": VERSION, "failures": failures})
     else:

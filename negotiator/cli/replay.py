@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from negotiator.cli.answers import print_tables
-from negotiator.cli.terminal import NOT_MET, JsonOption, complain, out, print_json, progress
+from negotiator.cli.terminal import NOT_MET, JsonOption, out, print_json, progress, warn
 from negotiator.insight.recording import reader
 from negotiator.insight.recording import replay as replaying
 from negotiator.insight.recording.format import MOST_BYTES, Match
@@ -47,7 +47,7 @@ def replay(
     except RecordingError as error:
         raise RecordingError(f"{file}: {error}") from None
     for warning in result.warnings:
-        complain(printable(f"warning: {warning}"))
+        warn(warning)
     if as_json:
         print_json(asdict(result))
     else:

@@ -9,6 +9,7 @@ import typer
 from rich.console import Console
 from rich.text import Text
 
+from negotiator.insight.tables import printable
 from negotiator.lab.progress import Progress
 
 NOT_MET = 1
@@ -36,6 +37,10 @@ def print_json(value: object) -> None:
 
 def complain(message: str) -> None:
     err.print(message, soft_wrap=True)
+
+
+def warn(message: str) -> None:
+    complain(printable(f"warning: {message}"))
 
 
 @contextmanager

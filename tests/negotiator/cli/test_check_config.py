@@ -1,0 +1,24 @@
+import pytest
+import structlog
+
+from negotiator.cli.check_config import examine
+from negotiator.config.config import Config
+
+
+@pytest.fixture(autouse=True)
+def restored_logging():
+    before = structlog.get_config()
+    yield
+    structlog.configure(**before)
+
+
+def test_what_the_daemon_would_log_is_a_warning_once_and_is_not_printed(capsys):
+    knobs = {"SEC_DEFAULT_AUTHENTICATION_METHODS": "FS, MUNGE", "NEGOTIATOR_MATCH_EXPRS": "Site"}
+
+    findings = examine(Config(knobs | {"NEGOTIATOR_INTERVAL": "soon"}))
+
+    assert findings.warnings == [
+        "Skipping unsupported authentication methods: MUNGE",
+        "NEGOTIATOR_MATCH_EXPRS names Site, which is not defined",
+    ]
+    assert capsys.readouterr().out == ""
