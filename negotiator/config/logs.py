@@ -58,10 +58,11 @@ def log_settings_from(config: Config) -> LogSettings:
 
 
 def _file(config: Config, knob: str, path: str) -> LogFileSettings:
-    limit = config.text(f"MAX_{knob}") or config.text("MAX_DEFAULT_LOG") or _DEFAULT_SIZE
+    limit_knob = f"MAX_{knob}" if config.text(f"MAX_{knob}") else "MAX_DEFAULT_LOG"
+    limit = config.text(limit_knob) or _DEFAULT_SIZE
     found = _AMOUNT.fullmatch(limit.lower())
     if not found or found[2] not in _BYTES | _SECONDS:
-        raise ConfigError.of(f"MAX_{knob}", limit, "not a size such as 10 Mb, or a time such as 1 day")
+        raise ConfigError.of(limit_knob, limit, "not a size such as 10 Mb, or a time such as 1 day")
     return LogFileSettings(
         path,
         max_bytes=int(float(found[1]) * _BYTES.get(found[2], 0)),

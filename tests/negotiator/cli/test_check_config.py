@@ -22,3 +22,9 @@ def test_what_the_daemon_would_log_is_a_warning_once_and_is_not_printed(capsys):
         "NEGOTIATOR_MATCH_EXPRS names Site, which is not defined",
     ]
     assert capsys.readouterr().out == ""
+
+
+def test_a_wrong_default_log_size_is_named_and_hides_no_other_mistake():
+    findings = examine(Config({"MAX_DEFAULT_LOG": "big", "NEGOTIATOR_HTTP_ADDRESS": "80"}))
+
+    assert {error.split()[0] for error in findings.errors} == {"MAX_DEFAULT_LOG", "NEGOTIATOR_HTTP_ADDRESS"}
