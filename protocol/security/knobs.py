@@ -42,10 +42,15 @@ class Knobs:
         return (self.lookup(name) or "").strip()
 
     def flag(self, name: str, default: bool) -> bool:
-        value = self.text(name).lower()
-        if value not in ("", *_TRUE, *_FALSE):
+        value = self.text(name)
+        if not value:
+            return default
+        if value.lower() in (*_TRUE, *_FALSE):
+            return value.lower() in _TRUE
+        result = _evaluate(value)
+        if type(result) not in (bool, int, float):
             raise SettingError(f"{name} must be true or false, not {value!r}")
-        return value in _TRUE if value else default
+        return bool(result)
 
     def is_off(self, name: str) -> bool:
         """For a knob that may also be `auto`."""
@@ -84,7 +89,7 @@ class Knobs:
 
 
 def _evaluate(expression: str) -> object:
-    import classad2  # Slow to load, and nearly every value is a plain number.
+    import classad2  # Slow to load, and nearly every value is a plain word or number.
 
     try:
         return classad2.ExprTree(expression).eval()

@@ -97,6 +97,13 @@ def test_a_bad_setting_is_named_and_the_old_ones_stay(knob, value, advice):
     assert state.settings is before
 
 
+@pytest.mark.parametrize(
+    ("text", "value"), [("Yes", True), ("!true", False), ("true && 2 > 1", True), ("1 - 1", False)]
+)
+def test_a_switch_may_be_an_expression(text, value):
+    assert security(SEC_USE_FAMILY_SESSION=text).settings.use_family is value
+
+
 @pytest.mark.parametrize("ours", Wish)
 @pytest.mark.parametrize("theirs", Wish)
 def test_wishes_are_reconciled_as_stock_does(ours, theirs):
