@@ -109,6 +109,19 @@ class Config:
         return self.text(name) or DEFAULTS.get(name.upper()) or None
 
 
+class WatchedConfig(Config):
+    """Notes which knobs are read, so that no list of them has to be kept in step with their readers."""
+
+    def __init__(self, config: Config) -> None:
+        super().__init__(dict(config.items()))
+        self.read: dict[str, str] = {}
+        """By each name in upper case, the spelling that was asked for."""
+
+    def text(self, name: str) -> str | None:
+        self.read.setdefault(name.upper(), name)
+        return super().text(name)
+
+
 def _required(name: str, default: _Value | None) -> _Value:
     if default is None:
         raise ConfigError(f"{name} is not set")

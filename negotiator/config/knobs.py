@@ -126,6 +126,11 @@ OWN_DEFAULTS = {
 
 DEFAULTS = STOCK_DEFAULTS | OWN_DEFAULTS
 
+PER_GROUP_PREFIXES = sorted(
+    (knob.removesuffix("<group>") for knob in DEFAULTS if knob.endswith("<group>")), key=len, reverse=True
+)
+"""Longest first, because GROUP_QUOTA_DYNAMIC_ also begins with GROUP_QUOTA_."""
+
 MAP_NAMES = "NEGOTIATOR_CLASSAD_USER_MAP_NAMES"
 GROUP_PREFIX = "GROUP_PREFIX"
 FACTOR_AUTHORIZATION = "PRIORITY_FACTOR_AUTHORIZATION"

@@ -5,10 +5,17 @@ import re
 from collections.abc import Iterator
 
 from negotiator.config.config import Config, ConfigError
-from negotiator.config.knobs import DEFAULTS, FACTOR_AUTHORIZATION, GROUP_PREFIX, MAP_NAMES, WITHOUT_MEANING
+from negotiator.config.knobs import (
+    DEFAULTS,
+    FACTOR_AUTHORIZATION,
+    GROUP_PREFIX,
+    MAP_NAMES,
+    PER_GROUP_PREFIXES,
+    WITHOUT_MEANING,
+)
 from negotiator.shares.groups import GroupTree
 
-_PER_GROUP = re.compile(r"GROUP_(?:QUOTA_DYNAMIC|QUOTA|ACCEPT_SURPLUS|AUTOREGROUP|PRIO_FACTOR)_(.+)", re.IGNORECASE)
+_PER_GROUP = re.compile(f"(?:{'|'.join(PER_GROUP_PREFIXES)})(.+)", re.IGNORECASE)
 _SIMILARITY = 0.92
 
 
@@ -56,7 +63,6 @@ def _group_mistakes(config: Config, groups: GroupTree) -> Iterator[str]:
 def _near_misses(config: Config, groups: GroupTree) -> Iterator[str]:
     """Names that the site set, that HTCondor has no default for, and that are nearly one of our knobs."""
     known = [knob for knob in DEFAULTS if "<" not in knob]
-    per_group = [knob.removesuffix("<group>") for knob in DEFAULTS if knob.endswith("<group>")]
     for name, _ in config.items():
         origin, upper = config.origin(name), name.upper()
         if origin and (origin.default is not None or origin.place in ("<Default>", "<Detected>")):
@@ -64,7 +70,7 @@ def _near_misses(config: Config, groups: GroupTree) -> Iterator[str]:
         if upper in DEFAULTS or _PER_GROUP.fullmatch(name) or upper.startswith("CONCURRENCY_LIMIT_DEFAULT_"):
             continue
         endings = [group.name.upper() for group in groups if upper.endswith(f"_{group.name.upper()}")]
-        candidates = known + [start + ending for start in per_group for ending in endings]
+        candidates = known + [start + ending for start in PER_GROUP_PREFIXES for ending in endings]
         meant = difflib.get_close_matches(upper, candidates, n=1, cutoff=_SIMILARITY)
         if meant and not upper.endswith(f".{meant[0]}"):
             yield f"{name} is no knob of the negotiator; did you mean {meant[0]}?"

@@ -3,22 +3,12 @@
 import difflib
 from collections.abc import Mapping
 
-from negotiator.config.config import Config, ConfigError
-from negotiator.config.knobs import DEFAULTS
+from negotiator.config.config import Config, ConfigError, WatchedConfig
+from negotiator.config.knobs import DEFAULTS, PER_GROUP_PREFIXES
 from negotiator.config.policy import policy_from
 from negotiator.planning.policy import Policy
 
 _LIMIT = "_LIMIT"
-
-
-class _Watched(Config):
-    def __init__(self, values: Mapping[str, str]) -> None:
-        super().__init__(values)
-        self.read: dict[str, str] = {}
-
-    def text(self, name: str) -> str | None:
-        self.read.setdefault(name.upper(), name)
-        return super().text(name)
 
 
 def policy_knobs(config: Config) -> dict[str, str]:
@@ -26,7 +16,7 @@ def policy_knobs(config: Config) -> dict[str, str]:
 
     Knobs of other daemons end in _LIMIT too, and may hold any text. One that is no number admits nothing, like 0.
     """
-    watched = _Watched(dict(config.items()))
+    watched = WatchedConfig(config)
     unreadable = {f"{limit}{_LIMIT}".upper() for limit in policy_from(watched).capacities.unreadable}
     values = {name: "0" if key in unreadable else config.text(name) or "" for key, name in watched.read.items()}
     return {name: value for name, value in sorted(values.items()) if value or DEFAULTS.get(name.upper())}
@@ -37,13 +27,11 @@ def changed_policy(knobs: Mapping[str, str], changes: Mapping[str, str]) -> Poli
     for name, value in changes.items():
         if "$(" in value:
             raise ConfigError.of(name, value, "macros are not expanded here; write the whole value")
-    kept = {name: value for name, value in knobs.items() if name.upper() not in set(map(str.upper, changes))}
-    config = _Watched({**kept, **changes})
+    config = WatchedConfig(Config(knobs).overridden(changes))
     policy = policy_from(config)
-    read = dict(config.read)
     for name in changes:
-        if name.upper() not in read:
-            raise ConfigError(_why_unread(name, read))
+        if name.upper() not in config.read:
+            raise ConfigError(_why_unread(name, config.read))
         if problem := policy.capacities.unreadable.get(name.lower().removesuffix(_LIMIT.lower())):
             raise ConfigError(problem)
     if orphans := set(policy.groups.orphans) - set(policy_from(Config(knobs)).groups.orphans):
@@ -54,8 +42,7 @@ def changed_policy(knobs: Mapping[str, str], changes: Mapping[str, str]) -> Poli
 def _why_unread(name: str, read: Mapping[str, str]) -> str:
     if name.upper() in DEFAULTS or name.upper().startswith("GROUP_PRIO_FACTOR_"):
         return f"{name} does not enter this plan: a recording holds the ads and priorities that it has led to"
-    per_group = [knob.removesuffix("<group>") for knob in DEFAULTS if knob.endswith("<group>")]
-    if prefixes := [prefix for prefix in per_group if name.upper().startswith(prefix)]:
-        return f"{name}: GROUP_NAMES has no group {name[max(map(len, prefixes)) :]}"
+    if prefixes := [prefix for prefix in PER_GROUP_PREFIXES if name.upper().startswith(prefix)]:
+        return f"{name}: GROUP_NAMES has no group {name[len(prefixes[0]) :]}"
     close = difflib.get_close_matches(name.upper(), read, n=1, cutoff=0.8)
     return f"{name} is no knob of the negotiator" + (f"; did you mean {read[close[0]]}?" if close else "")

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from negotiator.config.accounting import rules_from
-from negotiator.config.config import Config, ConfigError
+from negotiator.config.config import Config, ConfigError, WatchedConfig
 from negotiator.config.knobs import WITHOUT_MEANING
 from negotiator.config.loader import SUBSYSTEM, parse_dump
 from negotiator.config.policy import policy_from
@@ -127,9 +127,9 @@ class Translator:
 
     def _ignored_knobs(self) -> list[str]:
         """Macros that only serve to write other lines do not count."""
-        watched = _WatchedConfig(self.config)
+        watched = WatchedConfig(self.config)
         rules_from(watched, policy_from(watched).groups)
-        negotiators = (watched.read | WITHOUT_MEANING.keys()) - {"STARTD_RESOURCE_PREFIX"}
+        negotiators = (watched.read.keys() | WITHOUT_MEANING.keys()) - {"STARTD_RESOURCE_PREFIX"}
         modelled = _KNOBS | negotiators | {name.upper() for name in self.config.names("STARTD_ATTRS")}
         modelled |= {f"{SUBSYSTEM}.{name}" for name in modelled if name in negotiators or name.startswith(SUBSYSTEM)}
         macros = {name.upper() for name in re.findall(r"\$\w*\(\s*([\w.]+)", self._lines)}
@@ -164,15 +164,3 @@ class Translator:
             capture_output=True,
             text=True,
         )
-
-
-class _WatchedConfig(Config):
-    """Notes which knobs are read."""
-
-    def __init__(self, config: Config) -> None:
-        super().__init__(dict(config.items()))
-        self.read: set[str] = set()
-
-    def text(self, name: str) -> str | None:
-        self.read.add(name.upper())
-        return super().text(name)

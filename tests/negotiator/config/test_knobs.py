@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from negotiator.config.config import Config
+from negotiator.config.config import Config, WatchedConfig
 from negotiator.config.knobs import DEFAULTS, OWN_DEFAULTS, STOCK_DEFAULTS, WITHOUT_MEANING
 from negotiator.daemon.account import daemon_name
 from negotiator.daemon.settings import Settings
@@ -43,15 +43,8 @@ def test_the_page_gives_the_logs_reason_for_each_knob_without_meaning():
 
 
 def test_every_knob_is_either_read_or_without_meaning():
-    read = set()
-
-    class Watched(Config):
-        def text(self, name):
-            read.add(name)
-            return super().text(name)
-
-    config = Watched(EXAMPLES)
+    config = WatchedConfig(Config(EXAMPLES))
     Settings.read(config)
     daemon_name(config)
 
-    assert DEFAULTS.keys() - read == WITHOUT_MEANING.keys()
+    assert DEFAULTS.keys() - set(config.read.values()) == WITHOUT_MEANING.keys()
