@@ -15,6 +15,7 @@ from negotiator.config.config import Config, ConfigError
 from negotiator.config.loader import ConfigSource
 from negotiator.config.review import warnings_about
 from negotiator.daemon.settings import Settings
+from negotiator.insight.status import as_outline
 from negotiator.planning.policy import Policy
 from negotiator.shares.amounts import shown
 from negotiator.shares.quotas import quotas
@@ -84,7 +85,6 @@ def examine(config: Config) -> Findings:
 
 
 def _groups(policy: Policy, pool_size: int | None) -> list[dict[str, Any]]:
-    """Each group before its children."""
     tree = policy.groups
     fixed = sum(group.static_quota or 0 for group in tree.children(tree.root))
     size = Fraction(fixed or _USUAL_POOL_SIZE if pool_size is None else pool_size)
@@ -100,7 +100,7 @@ def _groups(policy: Policy, pool_size: int | None) -> list[dict[str, Any]]:
             "accept_surplus": group.accept_surplus,
             "autoregroup": group.autoregroup,
         }
-        for group in sorted(tree, key=lambda group: [above.name.lower() for above in tree.lineage(group)[-2::-1]])
+        for group in as_outline(tree)
     ]
 
 

@@ -27,7 +27,7 @@ class Settings:
     @classmethod
     def read(cls, config: Config) -> "Settings":
         policy = policy_from(config)
-        cycle_settings.settings_from(config)
+        cycle_settings.settings_from(config)  # Only to find its mistakes before anything has changed.
         rules = rules_from(config, policy.groups)
         daemon, logs = daemon_settings_from(config), log_settings_from(config)
         return cls(config, daemon, logs, policy, rules, UserMaps(config), http_address_from(config))

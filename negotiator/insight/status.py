@@ -12,26 +12,30 @@ from negotiator.insight.jobs import not_offered
 from negotiator.planning.plan import Rejection, Share
 from negotiator.planning.snapshot import Queue
 from negotiator.shares.entitlements import Party
-from negotiator.shares.groups import Group
+from negotiator.shares.groups import Group, GroupTree
 
 _NO_SHARE = Share(demand=0, entitlement=0, held=0, granted=0)
 _MOST_PROBLEMS = 100
 
 
 def summarize(negotiator: str, cycle: FinishedCycle, recent: Sequence[CycleSummary]) -> Status:
-    tally, groups = _Tally(cycle), cycle.policy.groups
-    parents_first = sorted(groups, key=lambda group: [above.name.lower() for above in groups.lineage(group)[-2::-1]])
+    tally = _Tally(cycle)
     submitters = {party.name for party in cycle.plan.shares if party.kind == "submitter"} | tally.unheard.keys()
     return Status(
         negotiator=negotiator,
         cycles=list(recent),
         pool_size=float(cycle.plan.pool_size),
-        groups=[tally.of_group(group) for group in parents_first],
+        groups=[tally.of_group(group) for group in as_outline(cycle.policy.groups)],
         submitters=[tally.of_submitter(name) for name in sorted(submitters)],
         limits=_limits(cycle),
         waiting_by_reason=_waiting_by_reason(cycle),
         problems=list(cycle.plan.problems[:_MOST_PROBLEMS]),
     )
+
+
+def as_outline(groups: GroupTree) -> list[Group]:
+    """Each group followed by all that are below it."""
+    return sorted(groups, key=lambda group: [above.name.lower() for above in groups.lineage(group)[-2::-1]])
 
 
 class _Tally:

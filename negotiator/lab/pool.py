@@ -104,7 +104,7 @@ class Pool:
             finally:
                 process.kill()
         if check and process.returncode:
-            raise ToolError(f"{command[0]} failed with status {process.returncode}: {(errors or output).strip()}")
+            raise ToolError.of(command[0], process.returncode, errors or output)
         return subprocess.CompletedProcess(command, process.returncode, output, errors)
 
     def spawn(self, *command: str | Path) -> "subprocess.Popen[str]":

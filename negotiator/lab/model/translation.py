@@ -109,7 +109,7 @@ class Translator:
         description = layout.submit_description(submitter, count=1, seconds=1, commands=commands)
         answer = self._run("condor_submit", "-dry-run", "-", "-", stdin=description)
         if answer.returncode:
-            raise ToolError(f"condor_submit failed with status {answer.returncode}: {answer.stderr.strip()}")
+            raise ToolError.of("condor_submit", answer.returncode, answer.stderr)
         written = re.findall(r"^(\w+)=(.*)$", answer.stdout, re.MULTILINE)
         return {name: text for name, text in written if name.lower() in _JOB_ATTRIBUTES | self._custom}
 

@@ -159,9 +159,7 @@ class _ContainerPool:
         options = ["--interactive", f"--user={user}", "--workdir=/tmp"]
         done = _docker("exec", *options, f"{self._name}-{host}", *command, stdin=stdin, check=False)
         if check and done.returncode:
-            raise ToolError(
-                f"{command[0]} failed with status {done.returncode}: {(done.stderr or done.stdout).strip()}"
-            )
+            raise ToolError.of(command[0], done.returncode, done.stderr or done.stdout)
         return done
 
     def _wait_for(self, condition: Callable[[], bool], what: str) -> None:
