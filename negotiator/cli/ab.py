@@ -17,7 +17,7 @@ from negotiator.lab.scenarios.runner import compare
 
 def ab(
     scenario: Annotated[str | None, ScenarioArgument] = None,
-    every: Annotated[bool, typer.Option("--all", help=f"Run the shipped scenarios: {', '.join(SHIPPED)}.")] = False,
+    every: Annotated[bool, typer.Option("--all", help="Run every shipped scenario.")] = False,
     as_json: JsonOption = False,
     html: HtmlOption = None,
     htcondor: ReleaseOption = None,

@@ -10,6 +10,7 @@ from rich.text import Text
 
 from negotiator.cli.terminal import NOT_MET, complain, out, print_json
 from negotiator.lab.errors import LabError
+from negotiator.lab.scenarios.files import SHIPPED
 from negotiator.lab.scenarios.page import render
 from negotiator.lab.scenarios.report import Report, Table, overview
 
@@ -33,7 +34,7 @@ HtmlOption = Annotated[
         help="Also write one self-contained report, with charts over time.",
     ),
 ]
-ScenarioArgument = typer.Argument(metavar="SCENARIO", help="A TOML file, or the name of a shipped scenario.")
+ScenarioArgument = typer.Argument(metavar="SCENARIO", help=f"A TOML file, or a shipped one: {', '.join(SHIPPED)}.")
 
 
 def conclude(reports: list[Report], *, as_json: bool, html: Path | None, as_list: bool = False) -> None:
