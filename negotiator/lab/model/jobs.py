@@ -17,7 +17,6 @@ class Job:
     ad: Ad
     """Without its ids. The jobs of a cluster share one."""
     seconds: float
-    starts: int = 0
 
     @property
     def order(self) -> tuple[tuple[int, ...], JobId]:

@@ -180,7 +180,6 @@ class ModelPool:
             return False
         self.idle.take(tenant.job)
         machine.tenants.append(tenant)
-        tenant.job.starts += 1
         machine.job_starts += 1
         heapq.heappush(self._endings, (tenant.job_ends, next(self._serials), machine, tenant))
         if self._observer:
