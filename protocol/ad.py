@@ -3,14 +3,15 @@
 import math
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import lru_cache
 from itertools import compress
 from typing import Self
-from weakref import WeakValueDictionary
+
+from protocol.layout import Layout, once_per_layout, shared_layout
 
 Value = str | bool | int | float | None | Sequence["Value"]
 
 _INTEGER = re.compile(r"[-+]?[0-9]{1,19}")
+_BOOLEANS = {"true": True, "false": False}
 _REAL = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
 
 
@@ -29,51 +30,45 @@ def literal(value: Value) -> str:
     return "{ " + ",".join(map(literal, value)) + " }"
 
 
-class _Layout(dict[str, int]):
-    """The position of each name, in lower case. Of two equal names the later wins."""
-
-    def __init__(self, names: tuple[str, ...]) -> None:
-        super().__init__({name.lower(): position for position, name in enumerate(names)})
-        self.names = names
-
-
-_layouts_in_use = WeakValueDictionary[tuple[str, ...], _Layout]()
-
-
-@lru_cache(maxsize=64)
-def _shared_layout(names: tuple[str, ...]) -> _Layout:
-    """One for all ads of a shape. A live pool keeps bringing new shapes, so few outlive their ads."""
-    return _layouts_in_use.get(names) or _layouts_in_use.setdefault(names, _Layout(names))
-
-
-@lru_cache(maxsize=1024)
-def _kept(names: tuple[str, ...], dropped: frozenset[str]) -> tuple[bool, ...]:
-    return tuple(name.lower() not in dropped for name in names)
+def string_in(text: str | None) -> str | None:
+    """The value of a string literal; None for any other text."""
+    if not text or text[0] != '"' or text[-1] != '"' or len(text) < 2:
+        return None
+    inside = text[1:-1]
+    if '"' not in inside:
+        return inside
+    return None if '"' in inside.replace('\\"', "") else inside.replace('\\"', '"')
 
 
 class Ad(Mapping[str, str]):
     """An immutable map from attribute name, in any letter case, to expression text."""
 
-    __slots__ = ("names", "positions", "texts")
+    __slots__ = ("layout", "positions", "texts")
 
     def __init__(self, attributes: Mapping[str, str] | None = None) -> None:
         attributes = attributes or {}
-        layout = _shared_layout(tuple(attributes))
-        self.names = layout.names
-        self.positions: dict[str, int] = layout
+        self.layout = shared_layout(tuple(attributes))
+        self.positions = self.layout.positions
         self.texts = tuple(attributes.values())
 
     @classmethod
     def from_parts(cls, names: tuple[str, ...], texts: tuple[str, ...], share_layout: bool = True) -> Self:
+        return cls._with_layout(shared_layout(names) if share_layout else Layout(names), texts)
+
+    @classmethod
+    def _with_layout(cls, layout: Layout, texts: tuple[str, ...]) -> Self:
         ad = cls.__new__(cls)
-        layout = _shared_layout(names) if share_layout else _Layout(names)
-        ad.names, ad.positions, ad.texts = layout.names, layout, texts
+        ad.layout, ad.positions, ad.texts = layout, layout.positions, texts
         return ad
 
     @classmethod
     def of(cls, values: Mapping[str, Value] | None = None, /, **more: Value) -> Self:
         """An ad of literals, from Python values."""
         return cls({name: literal(value) for name, value in {**(values or {}), **more}.items()})
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.layout.names
 
     def __getitem__(self, name: str) -> str:
         return self.texts[self.positions[name.lower()]]
@@ -95,12 +90,15 @@ class Ad(Mapping[str, str]):
         position = self.positions.get(name.lower())
         return None if position is None else self.texts[position]
 
+    def pick(self, names: tuple[str, ...]) -> tuple[str | None, ...]:
+        """The text of each of these."""
+        texts = self.texts
+        return tuple([None if position is None else texts[position] for position in _positions_of(self.layout, names)])
+
     def string(self, name: str) -> str | None:
         """The attribute's value if it is a string literal."""
-        text = self.text(name) or ""
-        inside = text[1:-1]
-        quoted = len(text) > 1 and text[0] == text[-1] == '"' and '"' not in inside.replace('\\"', "")
-        return inside.replace('\\"', '"') if quoted else None
+        position = self.positions.get(name.lower())
+        return None if position is None else string_in(self.texts[position])
 
     def number(self, name: str) -> int | float | None:
         """The attribute's value if it is an integer or real literal."""
@@ -111,29 +109,46 @@ class Ad(Mapping[str, str]):
 
     def integer(self, name: str) -> int | None:
         """The attribute's value if it is an integer literal."""
-        text = self.text(name) or ""
-        return int(text) if _INTEGER.fullmatch(text) else None
+        position = self.positions.get(name.lower())
+        return int(text) if position is not None and _INTEGER.fullmatch(text := self.texts[position]) else None
 
     def boolean(self, name: str) -> bool | None:
         """The attribute's value if it is a boolean literal."""
-        return {"true": True, "false": False}.get((self.text(name) or "").lower())
+        position = self.positions.get(name.lower())
+        return None if position is None else _BOOLEANS.get(self.texts[position].lower())
 
     def updated(self, changes: Mapping[str, str]) -> Self:
         """A copy with these attributes set."""
-        names, texts = list(self.names), list(self.texts)
-        for name, text in changes.items():
-            position = self.positions.get(name.lower())
-            if position is None:
-                names.append(name)
-                texts.append(text)
-            else:
-                texts[position] = text
-        return self.from_parts(tuple(names), tuple(texts))
+        longer, positions = _extended(self.layout, tuple(changes))
+        layout = longer or self.layout
+        texts = [*self.texts, *[""] * (len(layout.names) - len(self.texts))]
+        for position, text in zip(positions, changes.values(), strict=True):
+            texts[position] = text
+        return self._with_layout(layout, tuple(texts))
 
     def without(self, names: Iterable[str]) -> Self:
         """This ad, less these attributes."""
         dropped = self.positions.keys() & map(str.lower, names)
         if not dropped:
             return self
-        kept = _kept(self.names, frozenset(dropped))
-        return self.from_parts(tuple(compress(self.names, kept)), tuple(compress(self.texts, kept)))
+        layout, kept = _reduced(self.layout, frozenset(dropped))
+        return self._with_layout(layout, tuple(compress(self.texts, kept)))
+
+
+@once_per_layout
+def _positions_of(layout: Layout, names: tuple[str, ...]) -> list[int | None]:
+    return [layout.positions.get(name.lower()) for name in names]
+
+
+@once_per_layout
+def _extended(layout: Layout, names: tuple[str, ...]) -> tuple[Layout | None, list[int]]:
+    """The layout that has these names too, unless that is this one, and their positions in it."""
+    new = tuple(name for name in names if name.lower() not in layout.positions)
+    longer = shared_layout(layout.names + new) if new else None
+    return longer, [(longer or layout).positions[name.lower()] for name in names]
+
+
+@once_per_layout
+def _reduced(layout: Layout, dropped: frozenset[str]) -> tuple[Layout, list[bool]]:
+    kept = [name.lower() not in dropped for name in layout.names]
+    return shared_layout(tuple(compress(layout.names, kept))), kept

@@ -1,8 +1,7 @@
 """The parts of ads that must not be shown."""
 
-from functools import lru_cache
-
 from protocol.ad import Ad
+from protocol.layout import Layout, once_per_layout
 
 _PRIVATE = frozenset(
     {"capability", "claimid", "claimids", "claimidlist", "childclaimids", "transferkey", "remoteadmincapability"}
@@ -14,10 +13,10 @@ def is_private(name: str) -> bool:
     return name.lower() in _PRIVATE or name.lower().startswith("_condor_priv")
 
 
-@lru_cache(maxsize=1024)
-def _private_among(names: tuple[str, ...]) -> tuple[str, ...]:
-    return tuple(filter(is_private, names))
+@once_per_layout
+def _private_among(layout: Layout) -> tuple[str, ...]:
+    return tuple(filter(is_private, layout.names))
 
 
 def without_private(ad: Ad) -> Ad:
-    return ad.without(_private_among(ad.names))
+    return ad.without(_private_among(ad.layout))

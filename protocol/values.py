@@ -1,19 +1,23 @@
 """Values as bytes inside a message. Once a stream is encrypted, its strings are `counted`: a length goes first."""
 
 import math
+import re
 import struct
 import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
+from operator import getitem
 
 from protocol import limits
 from protocol.ad import Ad
 from protocol.errors import Malformed, TooLarge, Truncated
+from protocol.layout import Layout, once_per_layout
 
 _INTEGER = struct.Struct(">q")
 _MANTISSA_SCALE = 2**31 - 1
 _NULL_STRING = b"\xad"
+_PLAIN_NAME = re.compile(rb"\w+")
 _SECRET_MARKER = b"ZKM"
 # In a counted ad, a line's NUL and the high half of the next length. A longer gap is slower to search for.
 _COUNTED_GAP = bytes(5)
@@ -37,7 +41,8 @@ def _encode(value: WireValue, counted: bool) -> bytes:
     if isinstance(value, int):
         return _INTEGER.pack(value)
     if isinstance(value, str):
-        return _strings(value + "\0", 1, counted)
+        data = _sendable(value)
+        return _INTEGER.pack(len(data) + 1) + data + b"\0" if counted else data + b"\0"
     if isinstance(value, bytes):
         return value
     if value is None:
@@ -45,33 +50,50 @@ def _encode(value: WireValue, counted: bool) -> bytes:
     if isinstance(value, float):
         mantissa, exponent = math.frexp(value)
         return _INTEGER.pack(int(mantissa * _MANTISSA_SCALE)) + _INTEGER.pack(exponent)
-    ad, trailers = (value.ad, 0) if isinstance(value, NoTrailer) else (value, 2)
-    lines = _template(ad.names) % ad.texts + "\0" * trailers
-    return _INTEGER.pack(len(ad.names)) + _strings(lines, len(ad.names) + trailers, counted)
+    if isinstance(value, NoTrailer):
+        return _encode_ad(value.ad, counted)
+    return _encode_ad(value, counted) + _EMPTY_TRAILER[counted]
 
 
-@lru_cache(maxsize=1024)
-def _template(names: tuple[str, ...]) -> str:
-    return "".join(f"{name.replace('%', '%%')} = %s\0" for name in names)
-
-
-@lru_cache(maxsize=4096)
-def _gap_before(length: int) -> bytes:
-    return b"\0" + _INTEGER.pack(length + 1)
-
-
-def _strings(terminated: str, count: int, counted: bool) -> bytes:
-    """`count` strings, given as one text with a NUL after each."""
-    data = terminated.encode("utf-8", "surrogateescape")
-    strings = data.split(b"\0")[:-1]
-    if len(strings) != count:
+def _sendable(text: str) -> bytes:
+    if "\0" in text:
         raise Malformed("text with a NUL character cannot be sent")
-    if not counted:
-        return data
-    parts = [b"\0"] * (2 * count + 1)
-    parts[:-1:2] = map(_gap_before, map(len, strings))
-    parts[1::2] = strings
-    return b"".join(parts)[1:]
+    return text.encode("utf-8", "surrogateescape")
+
+
+def _encode_ad(ad: Ad, counted: bool) -> bytes:
+    """Joins text in which each character stands for a byte, which for ASCII needs no work on each line."""
+    texts, whole = ad.texts, "".join(ad.texts)
+    if "\0" in whole or not whole.isascii():
+        texts = tuple(_sendable(text).decode("latin-1") for text in texts)
+    parts = ["\0"] * (2 * len(texts) + 1)
+    parts[:-1:2] = map(getitem, _leads_of(ad.layout, counted), map(len, texts))
+    parts[1::2] = texts
+    return _INTEGER.pack(len(texts)) + "".join(parts).encode("latin-1")[1:]
+
+
+class _Leads(dict[int, str]):
+    """What stands between the text before and this attribute's, by the length of the latter."""
+
+    _MOST_LENGTHS = 64
+
+    def __init__(self, name: str, counted: bool) -> None:
+        self._start, self._counted = _sendable(f"{name} = "), counted
+
+    def __missing__(self, length: int) -> str:
+        if len(self) >= self._MOST_LENGTHS:
+            self.clear()
+        count = _INTEGER.pack(len(self._start) + length + 1) if self._counted else b""
+        lead = self[length] = (b"\0" + count + self._start).decode("latin-1")
+        return lead
+
+
+_leads = lru_cache(maxsize=4096)(_Leads)
+
+
+@once_per_layout
+def _leads_of(layout: Layout, counted: bool) -> list[_Leads]:
+    return [_leads(name, counted) for name in layout.names]
 
 
 def _attribute(line: bytes) -> tuple[str, str]:
@@ -85,29 +107,38 @@ def _attribute(line: bytes) -> tuple[str, str]:
 class _Lines(dict[bytes, tuple[str, str]]):
     """Name and text of recent lines. A pool's ads repeat most lines, which are thus parsed and stored once."""
 
-    _BUDGET = 32 * limits.MIB
-    _OVERHEAD = 200
+    __slots__ = ("_counted", "_names", "_room")
+    _BUDGET = 16 * limits.MIB
+    _OVERHEAD = 100
 
     def __init__(self, counted: bool) -> None:
         self._counted = counted
-        self._size = 0
+        self.clear()
 
     def clear(self) -> None:
         super().clear()
-        self._size = 0
+        self._room = self._BUDGET
+        self._names: dict[bytes, tuple[str, int]] = {}
 
     def __missing__(self, piece: bytes) -> tuple[str, str]:
-        line = piece[4:] if self._counted else piece
-        if self._counted and (0 in line or int.from_bytes(piece[:4]) != len(line) + 1):
-            raise Malformed("a string is not as long as it says")
-        if line.startswith(_NULL_STRING):
-            raise Malformed("a null string stands for a line of an ad")
-        self._size += 2 * len(piece) + self._OVERHEAD
-        if self._size > self._BUDGET:
+        """Takes only lines as HTCondor writes them."""
+        start, equals, text = piece.partition(b" = ")
+        self._room -= len(piece) + self._OVERHEAD
+        if self._room < 0:
             self.clear()
-        name, text = _attribute(line)
-        attribute = self[piece] = sys.intern(name), text
+        name, size = self._names.get(start) or self._name_and_size(start)
+        if not equals or (self._counted and (size != len(piece) or 0 in text)):
+            raise Malformed("a line of an ad is unusual")
+        attribute = self[piece] = name, text.decode("utf-8", "surrogateescape").strip(" \t")
         return attribute
+
+    def _name_and_size(self, start: bytes) -> tuple[str, int]:
+        """A counted piece starts with the low half of its length, which counts the NUL that it lacks."""
+        name = start[4:] if self._counted else start
+        if not _PLAIN_NAME.fullmatch(name):
+            raise Malformed("the name of an attribute is unusual")
+        known = self._names[start] = sys.intern(name.decode()), int.from_bytes(start[:4]) + 3
+        return known
 
 
 _EMPTY_TRAILER = {counted: encode(["", ""], counted) for counted in (False, True)}
@@ -144,7 +175,12 @@ class Reader:
         return self._data[self.position - length : self.position]
 
     def integer(self) -> int:
-        return int.from_bytes(self.raw(8), signed=True)
+        try:
+            value: int = _INTEGER.unpack_from(self._data, self.position)[0]
+        except struct.error:
+            raise Truncated("the message ends too early") from None
+        self.position += _INTEGER.size
+        return value
 
     def real(self) -> float:
         try:

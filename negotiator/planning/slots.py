@@ -2,12 +2,20 @@
 
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 from negotiator.matching.evaluate import evaluate
+from negotiator.matching.scalars import literal_value
 from negotiator.planning.policy import Weighing
 from negotiator.shares.amounts import Amount, exact
 from protocol.ad import Ad
+
+_RUNNING = ("AccountingGroup", "RemoteUser", "ConcurrencyLimits")
+_ARRIVING = ("PreemptingAccountingGroup", "PreemptingUser", "PreemptingConcurrencyLimits")
+_USE = ("PartitionableSlot", "State", "Activity", *_RUNNING, *_ARRIVING)
+ACCOUNTED = (*_USE, "EnteredCurrentState", "DynamicSlot", "SlotWeight")
+"""All that matters about a claimed slot when nothing can preempt it."""
 
 _DYNAMIC_NAME = re.compile(r"([^@]*)_[0-9]+(@.*)?", re.DOTALL)
 _HEAVIEST = 10**15
@@ -38,9 +46,9 @@ class Slot:
     """As advertised, with the `SlotWeight` that is in force."""
     weight: Amount
     """For a partitionable slot, the weight of what is left of it."""
-    partitionable: bool
     parent: SlotKey | None
     """The partitionable slot that a dynamic one was cut from."""
+    partitionable: bool
     claimed: bool
     running: Claim | None
     arriving: Claim | None
@@ -73,28 +81,46 @@ class Slot:
 
 
 def read_slot(ad: Ad, weighing: Weighing) -> Slot:
-    value = None if weighing.forced else evaluate("SlotWeight", ad)
+    value = None if weighing.forced else _own_value(ad, "SlotWeight")
     if not isinstance(value, int | float):
         ad = ad.updated({"SlotWeight": weighing.expression})
-        value = evaluate("SlotWeight", ad)
-    key, partitionable = SlotKey.of(ad), ad.boolean("PartitionableSlot") is True
+        value = _own_value(ad, "SlotWeight")
     if not weighing.use_weights:
-        value = evaluate("Cpus", ad) if partitionable else 1
-    weight = usable_weight(value)
-    claimed = ad.string("State") in ("Claimed", "Preempting")
-    running = arriving = None
-    # What is left of a claimed partitionable slot is still free, although its ad names whoever cut it last.
-    if claimed and not partitionable:
-        discounted = weighing.discount_suspended and ad.string("Activity") == "Suspended"
-        running = _claim(ad, "AccountingGroup", "RemoteUser", "ConcurrencyLimits", 0 if discounted else weight)
-        arriving = _claim(ad, "PreemptingAccountingGroup", "PreemptingUser", "PreemptingConcurrencyLimits", weight)
-    return Slot(key, ad, weight, partitionable, _parent(ad, key), claimed, running, arriving)
+        value = _own_value(ad, "Cpus") if ad.boolean("PartitionableSlot") else 1
+    key, weight = SlotKey.of(ad), usable_weight(value)
+    return Slot(key, ad, weight, _parent(ad, key), *_use(ad.pick(_USE), weight, weighing.discount_suspended))
 
 
 def usable_weight(value: object) -> Amount:
     """An evaluated `SlotWeight`. As in stock, one that is negative or no number counts as 1; so does an absurd one."""
     weight = exact(value)
     return weight if weight is not None and 0 <= weight <= _HEAVIEST else 1
+
+
+def _own_value(ad: Ad, name: str) -> object:
+    """The usual weight is a number or `Cpus`, for which the evaluator is not worth its cost."""
+    text = ad.text(name)
+    number = literal_value((ad.text(text) if text == "Cpus" else text) or "")
+    return number if isinstance(number, int | float) else evaluate(name, ad)
+
+
+class _Use(NamedTuple):
+    partitionable: bool
+    claimed: bool
+    running: Claim | None
+    arriving: Claim | None
+
+
+@lru_cache(maxsize=2048)
+def _use(texts: tuple[str | None, ...], weight: Amount, discount_suspended: bool) -> _Use:
+    """Many slots are used alike, and then share their claims."""
+    ad = Ad({name: text for name, text in zip(_USE, texts, strict=True) if text is not None})
+    partitionable, claimed = ad.boolean("PartitionableSlot") is True, ad.string("State") in ("Claimed", "Preempting")
+    # What is left of a claimed partitionable slot is still free, although its ad names whoever cut it last.
+    if partitionable or not claimed:
+        return _Use(partitionable, claimed, None, None)
+    discounted = discount_suspended and ad.string("Activity") == "Suspended"
+    return _Use(False, True, _claim(ad, *_RUNNING, 0 if discounted else weight), _claim(ad, *_ARRIVING, weight))
 
 
 def _claim(ad: Ad, group: str, user: str, limits: str, weight: Amount) -> Claim | None:

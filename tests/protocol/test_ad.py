@@ -45,9 +45,9 @@ def test_ads_of_one_shape_share_a_layout_that_does_not_outlive_them():
 
     first = Ad.of(Rare=1)
     pass_other_shapes()
-    assert Ad.of(Rare=2).positions is first.positions
+    assert Ad.of(Rare=2).layout is first.layout
 
-    layout = weakref.ref(first.positions)
+    layout = weakref.ref(first.layout)
     del first
     pass_other_shapes()
     assert layout() is None

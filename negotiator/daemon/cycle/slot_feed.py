@@ -10,18 +10,13 @@ import structlog
 from negotiator.daemon.cycle.claim_ids import ClaimIds
 from negotiator.matching.external import external_references
 from negotiator.planning.policy import Policy
-from negotiator.planning.slots import Slot, SlotKey, read_slot
+from negotiator.planning.slots import ACCOUNTED, Slot, SlotKey, read_slot
 from protocol.ad import Ad, literal
 from protocol.collector import Collectors
 from protocol.commands import Command
 
 _IDENTITY = ("Name", "StartdIpAddr")
 _VERSION = ("LastHeardFrom", "UpdateSequenceNumber")
-_ACCOUNTED = (
-    *("State", "Activity", "EnteredCurrentState", "DynamicSlot", "SlotWeight", "AccountingGroup", "RemoteUser"),
-    *("ConcurrencyLimits", "PreemptingAccountingGroup", "PreemptingUser", "PreemptingConcurrencyLimits"),
-)
-"""All that matters about a claimed slot when nothing can preempt it."""
 
 _Texts = tuple[str | None, ...]
 
@@ -69,11 +64,11 @@ class SlotFeed:
         index = await self._query(self._constraint, literal(" ".join(_IDENTITY + _VERSION)))
         before, unchanged, oldest_change = self._known, {}, math.inf
         for ad in index:
-            identity = _texts(ad, _IDENTITY)
+            identity = ad.pick(_IDENTITY)
             known = before.get(identity)
             # An ad without a sequence number can change unnoticed within the second in which it was fetched.
             is_settled = "UpdateSequenceNumber" in ad or (ad.integer("LastHeardFrom") or 0) < self._last_heard
-            if known and known[0] == _texts(ad, _VERSION) and is_settled:
+            if known and known[0] == ad.pick(_VERSION) and is_settled:
                 unchanged[identity] = known
             else:
                 oldest_change = min(oldest_change, ad.integer("LastHeardFrom") or 0)
@@ -88,7 +83,7 @@ class SlotFeed:
     def _read(self, ads: Sequence[Ad]) -> dict[_Texts, tuple[_Texts, Slot]]:
         found: dict[_Texts, tuple[_Texts, Slot]] = {}
         for ad in ads:
-            identity, version = _texts(ad, _IDENTITY), _texts(ad, _VERSION)
+            identity, version = ad.pick(_IDENTITY), ad.pick(_VERSION)
             known = self._known.get(identity)
             slot = known[1] if known and known[0] == version else read_slot(ad, self._weighing)
             if not slot.key.name:
@@ -126,12 +121,8 @@ def _brief_if_claimed(policy: Policy) -> str:
     read = [
         external_references(text, Ad()) for text in (policy.weighing.expression, policy.pool_size_constraint) if text
     ]
-    names = " ".join([*_IDENTITY, *_VERSION, *_ACCOUNTED, *sorted(set().union(*read))])
+    names = " ".join([*_IDENTITY, *_VERSION, *ACCOUNTED, *sorted(set().union(*read))])
     return f'ifThenElse(State =?= "Claimed" && PartitionableSlot =!= true, {literal(names)}, "")'
-
-
-def _texts(ad: Ad, names: tuple[str, ...]) -> _Texts:
-    return tuple(map(ad.text, names))
 
 
 def _recency(ad: Ad) -> tuple[int, ...]:
