@@ -30,9 +30,15 @@ def literal(value: Value) -> str:
     return "{ " + ",".join(map(literal, value)) + " }"
 
 
-def string_in(text: str | None) -> str | None:
+def integer_in(text: str) -> int | None:
+    """The value of an integer literal; None for any other text."""
+    is_plain = text.isdecimal() and text.isascii() and len(text) < 20
+    return int(text) if is_plain or _INTEGER.fullmatch(text) else None
+
+
+def string_in(text: str) -> str | None:
     """The value of a string literal; None for any other text."""
-    if not text or text[0] != '"' or text[-1] != '"' or len(text) < 2:
+    if len(text) < 2 or text[0] != '"' or text[-1] != '"':
         return None
     inside = text[1:-1]
     if '"' not in inside:
@@ -110,7 +116,7 @@ class Ad(Mapping[str, str]):
     def integer(self, name: str) -> int | None:
         """The attribute's value if it is an integer literal."""
         position = self.positions.get(name.lower())
-        return int(text) if position is not None and _INTEGER.fullmatch(text := self.texts[position]) else None
+        return None if position is None else integer_in(self.texts[position])
 
     def boolean(self, name: str) -> bool | None:
         """The attribute's value if it is a boolean literal."""

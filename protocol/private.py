@@ -19,4 +19,5 @@ def _private_among(layout: Layout) -> tuple[str, ...]:
 
 
 def without_private(ad: Ad) -> Ad:
-    return ad.without(_private_among(ad.layout))
+    private = _private_among(ad.layout)
+    return ad.without(private) if private else ad

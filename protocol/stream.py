@@ -4,7 +4,7 @@ import asyncio
 import select
 import socket
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import Self
 
 from protocol import limits
@@ -95,12 +95,15 @@ class Stream:
 
     async def flush(self) -> None:
         data, self._outgoing = self._outgoing, bytearray()
-        if data:
-            try:
+        try:
+            # A timer costs more than the write, so only what the kernel does not take at once gets one.
+            with suppress(BlockingIOError):
+                del data[: self._socket.send(data) if data else 0]
+            if data:
                 async with deadline(self.timeout, f"{self.peer.address} to read"):
                     await asyncio.get_running_loop().sock_sendall(self._socket, data)
-            except OSError as error:
-                raise Disconnected(f"{self.peer.address} hung up: {error.strerror}") from None
+        except OSError as error:
+            raise Disconnected(f"{self.peer.address} hung up: {error.strerror}") from None
 
     def put_back(self, reader: Reader) -> None:
         """Make the rest of a message the result of the next `receive`."""

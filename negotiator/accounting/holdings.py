@@ -78,4 +78,4 @@ class Holdings:
 
 
 def _escaped(slot: str) -> str:
-    return UNSTORABLE.sub(lambda found: quote(found[0]), slot)
+    return slot if is_storable(slot) else UNSTORABLE.sub(lambda found: quote(found[0]), slot)

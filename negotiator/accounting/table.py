@@ -38,7 +38,8 @@ UNSTORABLE = re.compile(r"[\x00-\x20\x7f]|\\\Z")
 
 def is_storable(name: str) -> bool:
     """Whether `name` can have a record. Others are charged to their group only."""
-    return bool(name) and not UNSTORABLE.search(name)
+    is_plain = name.isprintable() and " " not in name and name[-1:] != "\\"  # far quicker than the search
+    return bool(name) and (is_plain or not UNSTORABLE.search(name))
 
 
 @dataclass(slots=True)

@@ -71,12 +71,13 @@ def _tool_directories() -> Iterator[str]:
         parent = Path(f"/proc/{os.getppid()}/exe").readlink()
         if parent.name == "condor_master":
             yield str(parent.parent.parent / "bin")
-    # In a child process, because the bindings exit on a syntax error.
-    bindings = _run([sys.executable, "-P", "-c", "import htcondor2; print(htcondor2.param.get('BIN', ''))"], {})
-    yield bindings.stdout.strip()
+    # The bindings get a child process too, because they exit on a syntax error.
+    bindings = [sys.executable, "-P", "-c", "import htcondor2; print(htcondor2.param.get('BIN', ''))"]
+    answer = _run([_TOOL, "BIN"] if shutil.which(_TOOL) else bindings, {})
+    yield answer.stdout.strip()
     yield os.environ.get("PATH", "")
-    if bindings.returncode:
-        raise ConfigError(" ".join(bindings.stderr.split()))
+    if answer.returncode:
+        raise ConfigError(" ".join(answer.stderr.split()))
 
 
 def _run(command: list[str], variables: dict[str, str]) -> "subprocess.CompletedProcess[str]":

@@ -21,17 +21,18 @@ class LogFile:
         except OSError as error:
             raise ConfigError(f"cannot open the log {settings.path}: {error.strerror}") from error
 
-    def write(self, line: bytes, now: float) -> None:
-        """A line that cannot be written is lost: a full disk must not stop the pool."""
+    def write(self, lines: bytes, now: float) -> None:
+        """What cannot be written is lost: a full disk must not stop the pool."""
         try:
             if self._settings.path == SYSLOG:
-                syslog.syslog(line.decode())
+                for line in lines.splitlines():
+                    syslog.syslog(line.decode())
                 return
             if now >= self._next_check:
                 self._follow_path(now)
             if self._size >= self._max_size or now >= self._rotate_at:
                 self._rotate(now)
-            self._size += os.write(self._descriptor, line)
+            self._size += os.write(self._descriptor, lines)
         except OSError:
             pass
 

@@ -1,6 +1,7 @@
 """Renders structlog events as stock's lines or as JSON, into NegotiatorLog and MatchLog.
 
 `debug` lines need D_FULLDEBUG. A line with `category="x"` needs D_X; `match` lines also go to MatchLog.
+An event with `lines=[(text, category), ...]` stands for those lines, which then share one write.
 """
 
 import json
@@ -8,6 +9,7 @@ import os
 import re
 import threading
 import time
+from collections.abc import Sequence
 from datetime import UTC, datetime
 
 import structlog
@@ -15,6 +17,8 @@ from structlog.typing import EventDict
 
 from negotiator.config.logs import LogSettings
 from negotiator.daemon.log_file import LogFile
+
+Line = tuple[str, str | None]
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 
@@ -49,30 +53,33 @@ class Logs:
             self._settings, self._main, self._match, self._second = settings, main, match, (0, "")
 
     def _write(self, _logger: object, level: str, event: EventDict) -> str:
-        flags, category = self._settings.flags, event.get("category")
+        flags, now = self._settings.flags, time.time()
         if level == "debug" and "fulldebug" not in flags:
             return ""
-        wanted = category is None or category in flags or "any" in flags
         if "exc_info" in event:
             event = structlog.processors.format_exc_info(None, level, event)
-        now = time.time()
-        text = _json(level, event, now) if self._settings.json else self._text(level, event, now)
-        line = text.encode(errors="backslashreplace")
+        lines: Sequence[Line] = event.pop("lines", None) or [(str(event.pop("event", "")), event.pop("category", None))]
+        event.pop("event", None)
+        rendered = _json(level, lines, event, now) if self._settings.json else self._text(level, lines, event, now)
+        main, match = [], []
+        for text, (_, category) in zip(rendered, lines, strict=True):
+            if category is None or category in flags or "any" in flags:
+                main.append(text)
+            if category == "match":
+                match.append(text)
         with self._lock:
-            if wanted:
-                self._main.write(line, now)
-            if category == "match" and self._match:
-                self._match.write(line, now)
+            for file, texts in ((self._main, main), (self._match, match)):
+                if file and texts:
+                    file.write("".join(texts).encode(errors="backslashreplace"), now)
         return ""
 
-    def _text(self, level: str, event: EventDict, now: float) -> str:
-        message, traceback = str(event.pop("event", "")), event.pop("exception", None)
-        header = self._header(level, event.pop("category", "always"), now)
-        if event:
-            message += "".join(f" {key}={value}" for key, value in event.items())
-        if traceback is None:
-            return f"{header} {_escaped(message)}\n"
-        return "".join(f"{header} {_escaped(line)}\n" for line in [message, *traceback.splitlines()])
+    def _text(self, level: str, lines: Sequence[Line], fields: EventDict, now: float) -> list[str]:
+        headers = {category: self._header(level, category or "always", now) for category in {c for _, c in lines}}
+        traceback = fields.pop("exception", "").splitlines()
+        rest = _escaped("".join(f" {key}={value}" for key, value in fields.items()))
+        rendered = [f"{headers[category]} {_escaped(text)}{rest}\n" for text, category in lines]
+        rendered[-1] += "".join(f"{headers[lines[-1][1]]} {_escaped(line)}\n" for line in traceback)
+        return rendered
 
     def _header(self, level: str, category: str, now: float) -> str:
         flags, (second, header) = self._settings.flags, self._second
@@ -91,9 +98,10 @@ class Logs:
         return header
 
 
-def _json(level: str, event: EventDict, now: float) -> str:
+def _json(level: str, lines: Sequence[Line], fields: EventDict, now: float) -> list[str]:
     stamp = datetime.fromtimestamp(now, UTC).isoformat(timespec="milliseconds")
-    return json.dumps({"time": stamp, "level": level, **event}, default=str) + "\n"
+    events = ({"event": text} | ({"category": category} if category else {}) for text, category in lines)
+    return [json.dumps({"time": stamp, "level": level, **event, **fields}, default=str) + "\n" for event in events]
 
 
 def _escaped(text: str) -> str:

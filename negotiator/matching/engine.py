@@ -42,17 +42,13 @@ class Engine:
                 self._problems.add(expression, str(parsed))
                 return _ALL_ERROR
             site = self._memo.site(parsed.root, frame, my, truth_only)
-        self.select(job)
-        return self._value(site, site)
+        return self.vector(site, job)
 
-    def select(self, job: Ad) -> None:
-        """Begins a run."""
+    def vector(self, site: Site, job: Ad) -> Vector:
         if job is not self._job.ad:
             self._job = JobTexts(job)
         self._this_run.clear()
-
-    def vector(self, site: Site) -> Vector:
-        return site.literal or self._value(site, site)
+        return self._value(site, site)
 
     def _value(self, site: Site, reader: Site) -> Vector:
         vector = plain_literal(self._job[site.name]) if site.starts_in_job else site.literal

@@ -1,14 +1,17 @@
 """Which attributes of a job the slots refer to."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from itertools import filterfalse
 
 from negotiator.matching.references import Reference, Scope, summarize
-from negotiator.matching.scalars import match_literal
 from negotiator.matching.shapes import shape_of
 from negotiator.matching.syntax import CURRENT_TIME
 from protocol.ad import Ad
+
+_IS_PLAIN = re.compile(r'\{|"[^"]*"\Z|[0-9.]*\Z').match
+"""Lists, and the literals that are quickest to tell."""
 
 
 def external_references(expression: str, ad: Ad) -> set[str]:
@@ -32,13 +35,10 @@ def job_references(slots: Iterable[Ad], expressions: Iterable[str]) -> set[str]:
     layouts: defaultdict[int, list[Ad]] = defaultdict(list)
     for slot in slots:
         layouts[id(slot.positions)].append(slot)
-    literals: set[str] = set()
     found: set[Reference] = set()
     for alike in layouts.values() or [[Ad()]]:
-        texts = set().union(*(slot.texts for slot in alike)) - literals
-        formulas = set(filterfalse(match_literal, texts))
-        literals |= texts - formulas
-        shapes = {shape_of(text) for text in formulas if not text.startswith("{")}
+        texts = set().union(*(slot.texts for slot in alike))
+        shapes = set(map(shape_of, filterfalse(_IS_PLAIN, filterfalse(str.isdecimal, texts))))
         references = {reference for text in shapes | knobs for reference in summarize(text).references}
         found.update(reference for reference in references if _is_external(reference, alike[0]))
     return set({reference.name: reference.spelling for reference in sorted(found)}.values())

@@ -41,6 +41,8 @@ match_literal = _LITERAL.fullmatch
 
 def literal_value(text: str) -> Scalar | None:
     """The value of a plain literal, or None for any other text. A list of literals is an empty Compound."""
+    if text.isdecimal() and text.isascii() and len(text) < 19 and text[0] != "0":
+        return int(text)
     found = match_literal(text)
     if found is None:
         return None

@@ -1,6 +1,6 @@
 """The slots of one cycle, against which expressions are evaluated many rows at a time."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,6 +26,7 @@ __all__ = ["Clause", "EvaluationCache", "Problem", "Rows", "Side", "SlotTable"]
 _REQUIREMENTS = "MY.Requirements"
 _NO_JOB = Ad()
 _MEMO_BYTES, _MEMO_BYTES_PER_ROW = 16 << 20, 2048
+_MOST_WHAT_IFS = 256
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +55,7 @@ class SlotTable:
         self._engine = Engine(now, Library(now, self._cache, self._problems), self._memo, self._problems)
         self._results: BoundedCache[tuple[Rows | None, NDArray[Any]]] = BoundedCache(capacity // 2, _result_bytes)
         self._reads = Reads(self._frame)
+        self._what_ifs: dict[Hashable, WhatIf] = {}
 
     def __len__(self) -> int:
         return len(self._ads)
@@ -78,6 +80,7 @@ class SlotTable:
             texts = [texts] if isinstance(texts, str) else texts
             self._frame.assign(name, rows, texts)
             self._memo.forget_readers(name.lower())
+            self._what_ifs.clear()
             if not all(map(match_literal, texts)):
                 self._reads = Reads(self._frame)
 
@@ -165,11 +168,18 @@ class SlotTable:
         changes = {name.lower(): text for name, text in changes.items()} if changes else {}
         # Only an expression that has been asked of every row is worth computing for every row.
         if site := self._frame.sites.get((expression, my, truth_only)):
-            self._engine.select(job)
-            value = WhatIf(self._engine, self._memo, job, changes).value(site, row)
+            value = self._what_if(job, changes).value(site, row, changes)
             if value is not Special.FAILED and not isinstance(value, Compound):
                 return to_python(value)
         return self._from_library(expression, job, row, my, changes)
+
+    def _what_if(self, job: Ad, names: Iterable[str]) -> WhatIf:
+        key = id(job), *names  # A WhatIf holds its job, which keeps the id from being reused.
+        if key not in self._what_ifs:
+            if len(self._what_ifs) >= _MOST_WHAT_IFS:
+                del self._what_ifs[next(iter(self._what_ifs))]
+            self._what_ifs[key] = WhatIf(self._engine, self._memo, job, names)
+        return self._what_ifs[key]
 
     def _from_library(self, expression: str, job: Ad | None, row: int, my: Side, changes: Mapping[str, str]) -> Value:
         slot, job = _SlotView(self._ads[row], self._frame, row, changes), _NO_JOB if job is None else job

@@ -5,7 +5,7 @@ comparison of plain numbers; for anything else the answer is FAILED, and the cal
 """
 
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from negotiator.matching.engine import Engine
@@ -13,9 +13,11 @@ from negotiator.matching.reach import Side
 from negotiator.matching.scalars import Scalar, Special, is_true, literal_value
 from negotiator.matching.sites import Memo, Site
 from negotiator.matching.syntax import Form, ParseError, parse
+from negotiator.matching.vectors import Vector
 from protocol.ad import Ad
 
 _FAILED, _SLOT, _JOB, _OPERATOR = Special.FAILED, Side.SLOT, Side.JOB, Form.OPERATOR
+_NUMBER = (int, float)
 _MOST_FORMULAS = 20
 _EXACT = 2**53  # below it, Python's arithmetic is the library's
 _ON_NUMBERS: dict[str, Callable[[Any, Any], bool | int | float]] = {
@@ -32,18 +34,25 @@ _ON_NUMBERS: dict[str, Callable[[Any, Any], bool | int | float]] = {
 
 
 class WhatIf:
-    """`changes` has lower-case names. The engine must already have selected `job`."""
+    """For one job, and changes to the attributes with these lower-case `names`. Stale once the table is assigned to."""
 
-    def __init__(self, engine: Engine, memo: Memo, job: Ad, changes: Mapping[str, str]) -> None:
-        self._engine, self._memo, self._job, self._changes = engine, memo, job, changes
-        self._changed = {(_SLOT, name) for name in changes}
+    def __init__(self, engine: Engine, memo: Memo, job: Ad, names: Iterable[str]) -> None:
+        self._engine, self._memo, self._job = engine, memo, job
+        self._changed = {(_SLOT, name) for name in names}
+        self._unaffected: dict[Site, Vector | None] = {}
+        self._changes: dict[str, Scalar | None] = {}
         self._formulas = 0
 
-    def value(self, site: Site, row: int) -> Scalar:
-        if self._changed.isdisjoint(site.reads):
-            vector = self._engine.vector(site)
-            if self._changed.isdisjoint(site.reads):  # evaluating it may have shown that it reads more
-                return vector.at(row)
+    def value(self, site: Site, row: int, changes: Mapping[str, str]) -> Scalar:
+        self._changes = {name: literal_value(text) for name, text in changes.items()}
+        self._formulas = 0
+        return self._value(site, row)
+
+    def _value(self, site: Site, row: int) -> Scalar:
+        if site not in self._unaffected:
+            self._unaffected[site] = self._vector_if_unaffected(site)
+        if vector := self._unaffected[site]:
+            return vector.at(row)
         if site.reference:
             return self._reference(site, row)
         if site.node.form is not _OPERATOR:
@@ -52,16 +61,22 @@ class WhatIf:
         if sign in ("&&", "||"):
             return self._junction(operands, row, decisive=sign == "||", truth_only=site.is_conjunction)
         if len(operands) == 2 and sign in _ON_NUMBERS:
-            a, b = self.value(operands[0], row), self.value(operands[1], row)
-            if isinstance(a, int | float) and isinstance(b, int | float):
+            a, b = self._value(operands[0], row), self._value(operands[1], row)
+            if isinstance(a, _NUMBER) and isinstance(b, _NUMBER):
                 result = _ON_NUMBERS[sign](a, b)
                 if abs(a) < _EXACT and abs(b) < _EXACT and abs(result) < _EXACT:
                     return result
         return _FAILED
 
+    def _vector_if_unaffected(self, site: Site) -> Vector | None:
+        if not self._changed.isdisjoint(site.reads):
+            return None
+        vector = self._engine.vector(site, self._job)
+        return vector if self._changed.isdisjoint(site.reads) else None  # evaluating may show that it reads more
+
     def _junction(self, operands: list[Site], row: int, *, decisive: bool, truth_only: bool) -> Scalar:
         for operand in operands:
-            value = self.value(operand, row)
+            value = self._value(operand, row)
             if value is decisive:
                 return value
             if type(value) is not bool:
@@ -76,14 +91,16 @@ class WhatIf:
         for side in site.search_order:
             if side != _SLOT:
                 text = self._job.text(name)
-            elif (text := self._changes.get(name)) is None:
+            elif name in self._changes:
+                return _FAILED if (changed := self._changes[name]) is None else changed
+            else:
                 text = site.frame.column(name).texts[row]
             if text is None:
                 continue
             if (value := literal_value(text)) is not None:
                 return value
             self._formulas += 1
-            if self._formulas > _MOST_FORMULAS or (side == _SLOT and name in self._changes):
+            if self._formulas > _MOST_FORMULAS:
                 return _FAILED
             return self._slot_formula(site, row) if side == _SLOT else self._job_formula(site, text, row)
         return _FAILED
@@ -92,7 +109,7 @@ class WhatIf:
         parsed = parse(text)
         if isinstance(parsed, ParseError):
             return _FAILED
-        return self.value(self._memo.site(parsed.root, site.frame, _JOB, site.truth_only), row)
+        return self._value(self._memo.site(parsed.root, site.frame, _JOB, site.truth_only), row)
 
     def _slot_formula(self, site: Site, row: int) -> Scalar:
         """The row is in one group, or in one for each term that must hold."""
@@ -101,7 +118,7 @@ class WhatIf:
             if (position := group.position(row)) is not None:
                 if isinstance(group.parsed, ParseError):
                     return _FAILED
-                value = self.value(self._memo.site(group.parsed.root, group.frame, _SLOT, site.truth_only), position)
+                value = self._value(self._memo.site(group.parsed.root, group.frame, _SLOT, site.truth_only), position)
                 if not is_true(value):
                     break
         return value

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from negotiator.matching.evaluate import evaluate
+from negotiator.matching.own_value import own_value
 from negotiator.matching.table import Side, SlotTable
 from negotiator.planning import carving
 from negotiator.planning.carving import Resources
@@ -58,7 +58,7 @@ class Partitions:
         names = dict.fromkeys(self._left, 0.0)
         if any(self.depends_on_slot(f"Request{name}", job) for name in names):
             return None
-        return carving.needs(names, lambda name: evaluate(f"MY.Request{name}", job, None, self._now))
+        return carving.needs(names, lambda name: own_value(job, f"Request{name}", self._now))
 
     def depends_on_slot(self, attribute: str, job: Ad) -> bool:
         if attribute not in job or job.number(attribute) is not None or job.string(attribute) is not None:

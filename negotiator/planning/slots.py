@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
-from negotiator.matching.evaluate import evaluate
-from negotiator.matching.scalars import literal_value
+from negotiator.matching.own_value import own_value
 from negotiator.planning.policy import Weighing
 from negotiator.shares.amounts import Amount, exact
 from protocol.ad import Ad
@@ -81,12 +80,12 @@ class Slot:
 
 
 def read_slot(ad: Ad, weighing: Weighing) -> Slot:
-    value = None if weighing.forced else _own_value(ad, "SlotWeight")
+    value = None if weighing.forced else own_value(ad, "SlotWeight")
     if not isinstance(value, int | float):
         ad = ad.updated({"SlotWeight": weighing.expression})
-        value = _own_value(ad, "SlotWeight")
+        value = own_value(ad, "SlotWeight")
     if not weighing.use_weights:
-        value = _own_value(ad, "Cpus") if ad.boolean("PartitionableSlot") else 1
+        value = own_value(ad, "Cpus") if ad.boolean("PartitionableSlot") else 1
     key, weight = SlotKey.of(ad), usable_weight(value)
     return Slot(key, ad, weight, _parent(ad, key), *_use(ad.pick(_USE), weight, weighing.discount_suspended))
 
@@ -95,13 +94,6 @@ def usable_weight(value: object) -> Amount:
     """An evaluated `SlotWeight`. As in stock, one that is negative or no number counts as 1; so does an absurd one."""
     weight = exact(value)
     return weight if weight is not None and 0 <= weight <= _HEAVIEST else 1
-
-
-def _own_value(ad: Ad, name: str) -> object:
-    """The usual weight is a number or `Cpus`, for which the evaluator is not worth its cost."""
-    text = ad.text(name)
-    number = literal_value((ad.text(text) if text == "Cpus" else text) or "")
-    return number if isinstance(number, int | float) else evaluate(name, ad)
 
 
 class _Use(NamedTuple):

@@ -2,16 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import NamedTuple
 
 from negotiator.accounting.ledger import Standing
 from negotiator.planning.slots import Claim, Slot, SlotKey
 from negotiator.shares.carries import Carry
 from negotiator.shares.entitlements import Party
-from protocol.ad import Ad
+from protocol.ad import Ad, integer_in
 
 PRIORITY_ATTRIBUTES = ("PreJobPrio1", "PreJobPrio2", "JobPrio", "PostJobPrio1", "PostJobPrio2")
 """What a schedd sorts one submitter's jobs by, each descending."""
+_IDENTIFYING = ("ClusterId", "ProcId", "AutoClusterId", "_condor_RESOURCE_COUNT")
 
 
 class Queue(NamedTuple):
@@ -55,10 +57,9 @@ class Request:
 
     @classmethod
     def read(cls, queue: Queue, position: int, ad: Ad) -> "Request":
-        job = JobId(_integer(ad, "ClusterId", -1), _integer(ad, "ProcId", -1))
-        kind = JobKind(queue, _integer(ad, "AutoClusterId", -1))
-        priority = tuple(_integer(ad, name, 0) for name in PRIORITY_ATTRIBUTES)
-        return cls(kind, position, ad, job, max(1, _integer(ad, "_condor_RESOURCE_COUNT", 1)), priority)
+        cluster, proc, autocluster, count = _integers(ad.pick(_IDENTIFYING), -1)
+        priority = _priority(ad.pick(PRIORITY_ATTRIBUTES))
+        return cls(JobKind(queue, autocluster), position, ad, JobId(cluster, proc), max(1, count), priority)
 
     @property
     def queue(self) -> Queue:
@@ -104,6 +105,10 @@ class Snapshot:
     """What the last cycle had no time to look at. It is looked at first."""
 
 
-def _integer(ad: Ad, name: str, default: int) -> int:
-    value = ad.integer(name)
-    return default if value is None else value
+def _integers(texts: Sequence[str | None], default: int) -> list[int]:
+    return [default if text is None or (value := integer_in(text)) is None else value for text in texts]
+
+
+@lru_cache(maxsize=256)
+def _priority(texts: tuple[str | None, ...]) -> tuple[int, ...]:
+    return tuple(_integers(texts, 0))

@@ -26,4 +26,5 @@ def _from_real(value: float) -> Amount:
 
 def shown(amount: Amount) -> str:
     """For people: at most three decimals, or three digits of a tiny amount."""
-    return f"{float(amount):.3g}" if -1 < amount < 1 else f"{float(amount):.3f}".rstrip("0").rstrip(".")
+    real = float(amount)
+    return f"{real:.3g}" if -1 < real < 1 else f"{real:.3f}".rstrip("0").rstrip(".")

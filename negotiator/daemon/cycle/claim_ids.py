@@ -22,11 +22,14 @@ class ClaimIds:
         self._private = {}
         self.update(private_ads)
 
-    def update(self, private_ads: Iterable[Ad]) -> None:
-        self._private.update((_key(ad), ad) for ad in private_ads)
+    def update(self, private_ads: Iterable[Ad]) -> Collection[SlotKey]:
+        """Returns the slots that these ads are about."""
+        fresh = {_key(ad): ad for ad in private_ads}
+        self._private |= fresh
         for key in [key for key, spent_in in self._lasting.items() if self._update_number(key) != spent_in]:
             del self._lasting[key]
             self._spent[key] = set()
+        return fresh.keys()
 
     def forget_spent(self, except_on: Collection[SlotKey]) -> None:
         """A startd renews an id only when it is used, so one whose match came to nothing must serve again."""
@@ -38,7 +41,7 @@ class ClaimIds:
 
     def shows_every_claim(self, key: SlotKey) -> bool:
         """Whether the slot has replaced all its spent ids. One with several can have some unspent before that."""
-        return self._spent.get(key, set()).isdisjoint(self._advertised(key))
+        return key not in self._spent or self._spent[key].isdisjoint(self._advertised(key))
 
     def has_unspent(self, key: SlotKey) -> bool:
         return bool(self._unspent(key)) if key in self._spent else key in self._private
@@ -49,7 +52,7 @@ class ClaimIds:
         return not theirs or theirs == (slot.ad.text("UpdateSequenceNumber") or theirs)
 
     def can_claim(self, slot: Slot) -> bool:
-        return not slot.claimable or (self.has_unspent(slot.key) and self.agree_with(slot))
+        return (self.has_unspent(slot.key) and self.agree_with(slot)) or not slot.claimable
 
     def spend(self, slot: Slot, victims: Iterable[Slot]) -> str | None:
         """The claim string for a match, or None if an id is lacking."""

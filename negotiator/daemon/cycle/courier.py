@@ -97,6 +97,7 @@ class Courier:
                 job = idle[autocluster].heads[0] if autocluster in idle else rejection.request.job
                 await talk.reject(text, autocluster, *job, rejection_ad(rejection, job, text))
                 self._log.rejected(rejection, job, text)
+        self._log.flush()
 
     def _assign_jobs(self) -> list[Match]:
         """Single-job matches go first: for any other the schedd may pick a job, which could be one of theirs."""
@@ -136,6 +137,7 @@ class Courier:
         finally:
             for match in claims:
                 self._dispatcher.sent(match, acknowledged)
+            self._log.flush()
 
     async def _ask_again(self) -> None:
         """Learn which jobs are idle now, and withdraw the matches for which there is none."""

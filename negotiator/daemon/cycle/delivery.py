@@ -70,6 +70,7 @@ class Delivery:
             await self._round()
         await self._reject(rejections)
         self._log.finished()
+        self._log.flush()
 
     async def claim_strings(self, matches: Sequence[Match]) -> dict[Match, str]:
         claims = {}

@@ -22,7 +22,7 @@ _SLOT_NAME = re.compile(r"([^0-9@]*)[0-9][^@]*(@.*)", re.DOTALL)
 def match_ad(grant: Grant, slot: Slot, job: JobId, match_expressions: Mapping[str, str]) -> Ad:
     """`slot` may be newer than the one that was planned on."""
     added = {**match_expressions, "_condor_RESOURCE_CLUSTER": str(job.cluster), "_condor_RESOURCE_PROC": str(job.proc)}
-    added.update((remote, grant.job[own]) for own, remote in _PASSED_ON.items() if own in grant.job)
+    added.update((remote, text) for own, remote in _PASSED_ON.items() if (text := grant.job.text(own)))
     if grant.claim.limits:
         added["MatchedConcurrencyLimits"] = literal(grant.claim.limits)
     if grant.handover is Handover.SINGLE_JOB:

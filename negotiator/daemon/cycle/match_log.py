@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 import structlog
 
 from negotiator.accounting.ledger import Standing
+from negotiator.daemon.logs import Line
 from negotiator.planning.check import Fault
 from negotiator.planning.outcomes import Refusal
 from negotiator.planning.plan import Grant, Handover, Plan, Rejection
@@ -14,11 +15,15 @@ from negotiator.shares.amounts import shown
 from negotiator.shares.entitlements import Party
 
 _MOST_PROBLEMS = 20
+_MOST_WAITING_LINES = 300
 
 
 class MatchLog:
+    """Lines wait for `flush`, because a write for each would cost as much as the match."""
+
     def __init__(self, standings: Mapping[str, Standing]) -> None:
-        self._log, self._standings = structlog.get_logger().bind(), standings
+        self._standings = standings
+        self._lines: list[Line] = []
         self._served: dict[Request, int] = {}
         self._queue: Queue | None = None
 
@@ -26,7 +31,8 @@ class MatchLog:
         if queue != self._queue:
             self.finished()
             self._queue = queue
-            self._log.info(f"  Negotiating with {queue.submitter} at {queue.address}")
+            self._add(f"  Negotiating with {queue.submitter} at {queue.address}")
+            self.flush()
 
     def matched(self, grant: Grant, job: JobId, leftover_jobs: int) -> None:
         request, (name, address) = grant.request, grant.slot.key
@@ -36,30 +42,40 @@ class MatchLog:
         victims = " ".join(dict.fromkeys(claim.submitter for claim in grant.evicted)) or "none"
         offline = " (offline)" if grant.slot.ad.boolean("Offline") else ""
         line = f"      Matched {job} {request.submitter} {request.queue.address} preempting {victims} {address} {name}"
-        self._log.info(line + offline, category="match")
+        self._add(line + offline, "match")
         if grant.handover is Handover.SINGLE_JOB:
             note = " (single job)"
         else:
             note = f" (and {leftover_jobs} more from its leftovers)" if leftover_jobs else ""
-        self._log.info(f"      Successfully matched with {name}{offline}{note}")
+        self._add(f"      Successfully matched with {name}{offline}{note}")
 
     def rejected(self, rejection: Rejection, job: JobId, text: str) -> None:
         request = rejection.request
         self._request(request, 1)
         line = f"      Rejected {job} {request.submitter} {request.queue.address}: {text}"
-        self._log.info(line, category="match")
+        self._add(line, "match")
 
     def finished(self) -> None:
         if self._queue:
             self._queue = None
-            self._log.info("    Got NO_MORE_JOBS;  schedd has no more requests")
+            self._add("    Got NO_MORE_JOBS;  schedd has no more requests")
+
+    def flush(self) -> None:
+        lines, self._lines = self._lines, []
+        if lines:
+            structlog.get_logger().info("", lines=lines)
+
+    def _add(self, text: str, category: str | None = None) -> None:
+        self._lines.append((text, category))
+        if len(self._lines) >= _MOST_WAITING_LINES:
+            self.flush()
 
     def _request(self, request: Request, jobs: int) -> None:
         before = self._served.get(request, 0)
         self._served[request] = before + jobs
         cluster, proc = request.job
         count = f"request count {min(before + 1, request.count)} of {request.count}"
-        self._log.info(f"    Request {cluster:05}.{proc:05}: autocluster {request.kind.autocluster} ({count})")
+        self._add(f"    Request {cluster:05}.{proc:05}: autocluster {request.kind.autocluster} ({count})")
 
     def _preempting(self, grant: Grant, slot: str, rank: float, victim: Claim | None) -> None:
         if victim:
@@ -67,7 +83,7 @@ class MatchLog:
                 f"{each} (user prio={self._standings[each].priority:.2f}"
                 for each in (victim.submitter, grant.claim.submitter)
             )
-            self._log.info(f"      Preempting {old}, startd rank={rank:.2f}) on {slot} for {new})")
+            self._add(f"      Preempting {old}, startd rank={rank:.2f}) on {slot} for {new})")
 
 
 def log_refusal(refusal: Refusal) -> None:

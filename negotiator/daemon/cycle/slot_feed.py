@@ -52,8 +52,8 @@ class SlotFeed:
     async def renewals(self, claim_ids: ClaimIds, awaited: Collection[SlotKey]) -> list[Slot]:
         """Those of the `awaited` partitionable slots that have a fresh claim id, as they are now."""
         since, self._last_look = self._last_look, time.monotonic()
-        claim_ids.update(await self._private(_heard_since(since)))
-        renewed = {key for key in awaited if claim_ids.has_unspent(key)}
+        updated = claim_ids.update(await self._private(_heard_since(since)))
+        renewed = {key for key in updated if key in awaited and claim_ids.has_unspent(key)}
         if not renewed:
             return []
         ads = await self._public(f"PartitionableSlot =?= true && {_heard_since(since)}")

@@ -1,5 +1,6 @@
 import json
 import re
+import time
 
 import pytest
 import structlog
@@ -39,6 +40,21 @@ def test_debug_flags_choose_the_lines_and_matches_always_reach_their_own_log(log
     log.debug("detail")
     log.info("  match", category="match")
     assert (messages(tmp_path / "main"), messages(tmp_path / "match")) == (shown, ["  match"])
+
+
+@pytest.mark.parametrize("form", ["text", "json"])
+def test_lines_that_share_an_event_come_out_as_they_would_one_by_one(logs, tmp_path, monkeypatch, form):
+    monkeypatch.setattr(time, "time", lambda: 1_800_000_000.0)
+    log = logs(NEGOTIATOR_LOG_FORMAT=form, NEGOTIATOR_DEBUG="D_CAT")
+
+    log.info("", lines=[("one\ntwo", None), ("three", "match"), ("four", None)])
+    together = [(tmp_path / name).read_text() for name in ("main", "match")]
+    log.info("one\ntwo")
+    log.info("three", category="match")
+    log.info("four")
+
+    assert [text.count("\n") for text in together] == [2, 1]
+    assert [(tmp_path / name).read_text() for name in ("main", "match")] == [2 * text for text in together]
 
 
 def test_a_name_cannot_forge_a_line_or_break_the_encoding(logs, tmp_path):

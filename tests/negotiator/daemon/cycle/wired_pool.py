@@ -81,7 +81,7 @@ class WiredPool(ModelPool):
 
     @property
     def log(self):
-        return [event["event"].strip() for event in self._events]
+        return [text.strip() for event in self._events for text, _ in event.get("lines", [(event["event"], None)])]
 
     @property
     def warnings(self):
