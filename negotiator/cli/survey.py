@@ -19,6 +19,7 @@ from negotiator.daemon.cycle.submitters import Submitter, read_submitters
 from negotiator.insight.jobs import ACCOUNT_ATTRIBUTES, IS_MATCHED_SINGLY, account_of
 from negotiator.insight.recording.format import MOST_ADS
 from negotiator.lab.progress import Progress
+from negotiator.matching.external import Formulas
 from negotiator.planning.books import Books
 from negotiator.planning.policy import Policy
 from negotiator.planning.slots import read_slot
@@ -53,7 +54,7 @@ async def survey(reach: Reach, negotiator_name: str | None, tell: Progress) -> S
     tell("Reading the idle jobs")
     ads = await reach.ads(Command.QUERY_SUBMITTOR_ADS, "Submitter", settings.submitter_constraint)
     submitters = [each for each in read_submitters(ads, settings) if each.idle_jobs]
-    attributes = [*significant_attributes(slots, policy, settings).split(","), *_ALWAYS_SIGNIFICANT]
+    attributes = [*significant_attributes(slots, policy, settings, Formulas()).split(","), *_ALWAYS_SIGNIFICANT]
     jobs, failures = await _idle_jobs(reach, submitters, settings.job_constraint, attributes)
     requests = [request for queue, each in jobs.items() for request in _runs(queue, each)]
     return Survey(Books(ledger).snapshot(slots, requests, unavailable=(), now=int(time.time())), config, failures)

@@ -1,18 +1,21 @@
 """`negotiatord`: from the command line to a running daemon, and its exit status."""
 
+# ruff: noqa: E402
+
 import asyncio
 import contextlib
-import gc
 import os
 import signal
 import sys
 import time
 from pathlib import Path
 
-import structlog
-
 # Before numpy loads: we use no linear algebra, and its idle threads would cost time and memory.
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
+# structlog would load this for coloured tracebacks, which a log file has no use for.
+sys.modules["rich"] = None  # type: ignore[assignment]
+
+import structlog
 
 from negotiator.accounting.journal import JournalError
 from negotiator.config.config import Config, ConfigError
@@ -29,8 +32,6 @@ from protocol.peer import OUR_VERSION
 
 FAILED = 4
 """Stock's status for a fatal error. The master starts us again after a pause."""
-
-_ALLOCATIONS_PER_COLLECTION = 1_000_000
 
 log = structlog.get_logger()
 
@@ -61,9 +62,6 @@ def _run(flags: Flags) -> int:
         daemon = Daemon(flags, source, Settings.read(config), logs, inheritance)
         if flags.background and not inheritance:
             _detach()
-        # A cycle builds millions of lasting objects and few loops, so we collect between cycles.
-        gc.freeze()
-        gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
         return asyncio.new_event_loop().run_until_complete(daemon.run())
     except (ConfigError, SettingError, JournalError, ProtocolError, OSError) as error:
         log.error(f"ERROR: {error}")

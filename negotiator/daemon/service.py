@@ -1,7 +1,6 @@
 """The running daemon: it starts the parts, runs cycles, takes new configurations and stops."""
 
 import asyncio
-import gc
 import os
 import signal
 import time
@@ -18,6 +17,7 @@ from negotiator.daemon import commands, insight_commands, master
 from negotiator.daemon.account import as_root, daemon_name
 from negotiator.daemon.cycle.runner import CycleRunner
 from negotiator.daemon.flags import Flags
+from negotiator.daemon.garbage import Garbage
 from negotiator.daemon.insight import Insight
 from negotiator.daemon.insight_web import follow_http_address
 from negotiator.daemon.listening import Listening
@@ -119,6 +119,7 @@ class Daemon:
         self.stop("The time given with -r is over. Performing graceful shutdown.")
 
     async def _negotiate(self) -> None:
+        garbage = Garbage()
         while True:
             await self._timer.wait()
             if self.state.settings.daemon.read_config_before_cycle:
@@ -130,7 +131,7 @@ class Daemon:
             self._timer.ended(time.monotonic())
             if self._flags.one_cycle:
                 return self.stop("Ran the one cycle that -z asks for.", 1)
-            gc.collect()
+            garbage.cycle_ended()
 
     async def _one_cycle(self) -> None:
         settings = self.state.settings

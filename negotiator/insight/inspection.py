@@ -109,7 +109,7 @@ class Inspection:
 
     @cached_property
     def _partitions(self) -> Partitions:
-        return Partitions(self._market, self._policy.weighing, SlotTable, self._now)
+        return Partitions(self._market, self._policy.weighing, self._now)
 
     @cached_property
     def _by_clauses(self) -> SlotTable:

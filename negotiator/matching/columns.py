@@ -1,11 +1,7 @@
-"""Slot attributes as columns, over all slots or over those whose expression for some attribute has one shape."""
+"""Slot attributes as columns."""
 
-from abc import ABC, abstractmethod
-from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from functools import cached_property
-from operator import getitem
 from typing import Any, Self
 
 import numpy as np
@@ -13,9 +9,8 @@ from numpy.typing import NDArray
 
 from negotiator.matching.references import READS_NOTHING, Summary, summarize
 from negotiator.matching.scalars import Special, literal_value
-from negotiator.matching.shapes import shape_of, split_terms, template_of
-from negotiator.matching.syntax import parse
-from negotiator.matching.vectors import ALL, NONE, Cells, Mask, Rows, Vector, both, either, factorize, simplified
+from negotiator.matching.shapes import shape_of
+from negotiator.matching.vectors import NONE, Cells, Mask, Rows, Vector, factorize, simplified
 from protocol.ad import Ad
 
 
@@ -42,19 +37,19 @@ class Column:
     def take(self, rows: Rows) -> Self:
         return type(self)(self.texts[rows], self.cells.take(rows), self._is_missing[rows], self._is_formula[rows])
 
-    def assigned(self, rows: Rows, texts: Sequence[str]) -> Self:
-        """The column that replaces this one once `rows` have these texts, or all of them the only text."""
+    def assigned(self, rows: Rows, texts: Sequence[str | None]) -> Self:
+        """A copy in which `rows` have these texts, or all of them the only text."""
         cells, is_missing, is_formula = self.cells.copy(), self._is_missing.copy(), self._is_formula.copy()
-        if len(texts) == 1 and (value := literal_value(texts[0])) is not None:
+        if len(texts) == 1 and texts[0] and (value := literal_value(texts[0])) is not None:
             cells.put(rows, Vector.constant(value))
-            is_formula[rows] = False
-        else:
+            is_missing[rows] = is_formula[rows] = False
+        elif len(rows):
             update = self.of(texts if len(texts) == len(rows) else [*texts] * len(rows))
             cells.put(rows, update.literals)
-            is_formula[rows] = update._is_formula
-        is_missing[rows] = False
-        self.texts[rows] = np.array(texts, object)
-        return type(self)(self.texts, cells, is_missing, is_formula)
+            is_missing[rows], is_formula[rows] = update._is_missing, update._is_formula
+        all_texts = self.texts.copy()
+        all_texts[rows] = np.array(texts, object)
+        return type(self)(all_texts, cells, is_missing, is_formula)
 
     @cached_property
     def literals(self) -> Vector:
@@ -81,177 +76,31 @@ class Column:
         return {summarize(shape) for shape in self.shapes} - {READS_NOTHING} if self.formulas is not NONE else set()
 
 
-class Group:
-    """Rows whose texts for one attribute, or for one term of it, have one shape."""
+class Columns:
+    """The attributes of these ads. A column is built when first read, from the `earlier` one where ads are the same."""
 
-    def __init__(self, parent: "Frame", name: str, rows: Rows, texts: Sequence[str]) -> None:
-        codes, distinct = factorize(texts)
-        self.rows, self.example = rows, min(distinct)
-        self.template, parameters = template_of(distinct, name)
-        self.parsed = parse(self.template)
-        self.frame = parent
-        if parameters or len(rows) < parent.size:
-            columns = {parameter: Column.of(values).take(codes) for parameter, values in parameters.items()}
-            self.frame = _Subframe(parent, rows, columns)
-        self._parent_size = parent.size
-        self._last_spread: tuple[Mask, Mask] = ALL, ALL
-
-    def position(self, parent_row: int) -> int | None:
-        if len(self.rows) == self._parent_size:
-            return parent_row
-        position = int(self.rows.searchsorted(parent_row))
-        return position if position < len(self.rows) and self.rows[position] == parent_row else None
-
-    def spread(self, mask: Mask) -> Mask:
-        """A mask of the group's rows as one of the parent's, set on all other rows."""
-        if mask is ALL or len(self.rows) == self._parent_size:
-            return mask
-        if mask is not self._last_spread[0]:
-            spread = np.ones(self._parent_size, bool)
-            spread[self.rows] = mask
-            self._last_spread = mask, spread
-        return self._last_spread[1]
-
-
-class ByShape:
-    """A column's formulas, with each row in one group."""
-
-    def __init__(self, frame: "Frame", name: str, column: Column) -> None:
-        self.column = column
-        self.groups = [Group(frame, name, rows, column.texts[rows].tolist()) for rows in column.shapes.values()]
-
-    def assemble(self, vectors: Sequence[Vector]) -> Vector:
-        """The column's values, given each group's."""
-        if len(self.groups[0].rows) == len(self.column.texts):
-            return vectors[0]
-        cells = self.column.cells.copy()
-        for group, vector in zip(self.groups, vectors, strict=True):
-            cells.put(group.rows, vector)
-        return cells.vector()
-
-
-class ByTerm:
-    """A column's formulas, where only their truth matters, with each row in one group for each of its conjuncts.
-
-    A pool may word START in hundreds of ways, but from few terms.
-    """
-
-    def __init__(self, frame: "Frame", name: str, column: Column) -> None:
-        self.column = column
-        members: defaultdict[tuple[str, int], dict[int, str]] = defaultdict(dict)
-        for shape, rows in column.shapes.items():
-            texts = column.texts[rows].tolist()
-            distinct = list(dict.fromkeys(texts))
-            seen: Counter[str] = Counter()
-            for term, variants in split_terms(shape, distinct) if len(column.shapes) > 1 else [(shape, distinct)]:
-                seen[term] += 1
-                variant_of = dict(zip(distinct, variants, strict=True))
-                members[term, seen[term]].update(zip(rows.tolist(), map(variant_of.get, texts, texts), strict=True))
-        self.groups = [
-            Group(frame, name, np.array(sorted(texts)), [texts[row] for row in sorted(texts)])
-            for texts in members.values()
-        ]
-        self._otherwise = simplified(either(column.literals.truth, column.formulas))
-
-    def assemble(self, vectors: Sequence[Vector]) -> Vector:
-        """A vector with the column's truth, given each group's."""
-        if len(vectors) == 1 and len(self.groups[0].rows) == len(self.column.texts):
-            return vectors[0]
-        possible, settled = self._otherwise, ALL
-        for group, vector in zip(self.groups, vectors, strict=True):
-            if vector.deferred is not NONE:
-                settled = both(settled, group.spread(~vector.deferred))
-            possible = both(possible, group.spread(either(vector.truth, vector.deferred)))
-        return Vector.of_truth(possible, both(possible, ~settled))
-
-
-class Frame(ABC):
-    """Some of a table's rows, numbered from 0."""
-
-    def __init__(self, table_rows: Rows) -> None:
-        self.table_rows = table_rows
-        self.size = len(table_rows)
-        self.sites: dict[Hashable, Any] = {}  # the evaluator's notes, which live as long as the frame
-        self._groupings: dict[tuple[str, bool], ByShape | ByTerm] = {}
-
-    @abstractmethod
-    def column(self, name: str) -> Column: ...
-
-    @abstractmethod
-    def names(self) -> set[str]:
-        """Of the attributes that some row may have, in lower case."""
-
-    def grouping(self, name: str, column: Column, *, by_term: bool) -> ByShape | ByTerm:
-        known = self._groupings.get((name, by_term))
-        if known is None or known.column is not column:
-            known = self._groupings[name, by_term] = (ByTerm if by_term else ByShape)(self, name, column)
-        return known
-
-
-class WholeFrame(Frame):
-    """Every row. A column is built when first read."""
-
-    def __init__(self, ads: Sequence[Ad]) -> None:
-        super().__init__(np.arange(len(ads)))
-        self._texts = [ad.texts or ("",) for ad in ads]
-        self._layouts = list({id(ad.positions): ad.positions for ad in ads}.values())
-        self._layout_of_row = factorize([id(ad.positions) for ad in ads])[0]
-        self._names: set[str] = set().union(*self._layouts)
-        self._columns: dict[str, Column] = {}
-        self._absent = Column.of([None]).take(np.zeros(len(ads), np.intp))
-        self.assigned: dict[str, str] = {}  # lower-case name to spelling
-
-    def names(self) -> set[str]:
-        return self._names | self.assigned.keys()
+    def __init__(self, ads: Sequence[Ad], earlier: "Columns | None" = None) -> None:
+        self.ads = ads
+        self._layout_of_row, self._layouts = factorize([ad.layout for ad in ads])
+        self.names: set[str] = set().union(*(layout.positions for layout in self._layouts))
+        self._built: dict[str, Column] = {}
+        row_of = {id(ad): row for row, ad in enumerate(earlier.ads)} if earlier else {}
+        self._earlier_rows = np.array([row_of.get(id(ad), -1) for ad in ads], np.intp)
+        self._new_rows = np.flatnonzero(self._earlier_rows < 0)
+        self._earlier = dict(earlier._built) if earlier and len(self._new_rows) < len(ads) / 2 else {}
 
     def column(self, name: str) -> Column:
-        column = self._columns.get(name)
+        column = self._built.get(name)
         if column is None:
-            if name not in self._names:
-                return self._absent
-            positions = np.array([layout.get(name, -1) for layout in self._layouts])[self._layout_of_row]
-            texts = np.fromiter(map(getitem, self._texts, positions.tolist()), object, self.size)
-            texts[positions < 0] = None
-            column = self._columns[name] = Column.of(texts.tolist())
+            if earlier := self._earlier.pop(name, None):
+                column = earlier.take(self._earlier_rows).assigned(self._new_rows, self._texts(name, self._new_rows))
+            else:
+                column = Column.of(self._texts(name, None))
+            self._built[name] = column
         return column
 
-    def assign(self, spelling: str, rows: Rows, texts: Sequence[str]) -> None:
-        name = spelling.lower()
-        column = self.column(name)
-        if column is self._absent:
-            column = column.take(self.table_rows)
-        self._columns[name] = column.assigned(rows, texts)
-        self.assigned[name] = spelling
-
-
-class _Subframe(Frame):
-    def __init__(self, parent: Frame, rows: Rows, parameters: Mapping[str, Column]) -> None:
-        super().__init__(parent.table_rows[rows])
-        self._parent, self._rows, self._parameters = parent, rows, parameters
-        self._taken: dict[str, tuple[Column, Column]] = {}
-
-    def names(self) -> set[str]:
-        return self._parent.names() | self._parameters.keys()
-
-    def column(self, name: str) -> Column:
-        if name in self._parameters:
-            return self._parameters[name]
-        source, taken = self._parent.column(name), self._taken.get(name)
-        if taken is None or taken[0] is not source:
-            taken = self._taken[name] = source, source.take(self._rows)
-        return taken[1]
-
-
-@dataclass(frozen=True, slots=True)
-class FrameRow:
-    """One row's attributes, read from the columns."""
-
-    frame: Frame
-    row: int
-
-    def text(self, name: str) -> str | None:
-        text: str | None = self.frame.column(name).texts[self.row]
-        return text
-
-    def __iter__(self) -> Iterator[str]:
-        return (name for name in self.frame.names() if self.text(name) is not None)
+    def _texts(self, name: str, rows: Rows | None) -> list[str | None]:
+        codes = self._layout_of_row if rows is None else self._layout_of_row[rows]
+        positions = np.array([layout.positions.get(name, -1) for layout in self._layouts])[codes].tolist()
+        ads = self.ads if rows is None else map(self.ads.__getitem__, rows.tolist())
+        return [None if position < 0 else ad.texts[position] for ad, position in zip(ads, positions, strict=True)]

@@ -3,7 +3,8 @@
 from collections.abc import Hashable
 
 from negotiator.matching import operators
-from negotiator.matching.columns import Column, Frame, Group
+from negotiator.matching.columns import Column
+from negotiator.matching.frames import Frame, Group
 from negotiator.matching.functions import Library
 from negotiator.matching.problems import MAX_PROBLEMS, ProblemLog
 from negotiator.matching.reach import Side, reach

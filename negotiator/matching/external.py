@@ -2,16 +2,18 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from itertools import filterfalse
 
 from negotiator.matching.references import Reference, Scope, summarize
 from negotiator.matching.shapes import shape_of
 from negotiator.matching.syntax import CURRENT_TIME
 from protocol.ad import Ad
+from protocol.layout import Layout
 
-_IS_PLAIN = re.compile(r'\{|"[^"]*"\Z|[0-9.]*\Z').match
+_IS_PLAIN = re.compile(r'\{|"[^"]*"\Z|(?:-?[0-9.]*|true|false)\Z').match
 """Lists, and the literals that are quickest to tell."""
+_MOST_PLAIN = 20_000
 
 
 def external_references(expression: str, ad: Ad) -> set[str]:
@@ -21,7 +23,7 @@ def external_references(expression: str, ad: Ad) -> set[str]:
     pending = [expression]
     while pending:
         for reference in summarize(pending.pop()).references:
-            if _is_external(reference, ad):
+            if _is_external(reference, ad.layout):
                 spellings.setdefault(reference.name, reference.spelling)
             if reference.scope is not Scope.TARGET and reference.name in ad and reference.name not in followed:
                 followed.add(reference.name)
@@ -29,22 +31,44 @@ def external_references(expression: str, ad: Ad) -> set[str]:
     return set(spellings.values())
 
 
-def job_references(slots: Iterable[Ad], expressions: Iterable[str]) -> set[str]:
-    """The job attributes that some slot's attributes (lists excepted) or these slot-side expressions refer to."""
+class Formulas:
+    """The attributes of ads that are no literals or lists, remembered for as long as the same ads come again."""
+
+    def __init__(self) -> None:
+        self._known: dict[int, tuple[Ad, tuple[str, ...]]] = {}
+
+    def by_layout(self, ads: Iterable[Ad]) -> dict[Layout, set[str]]:
+        earlier, self._known = self._known, {}
+        plain: set[str] = set()
+        found = defaultdict[Layout, set[str]](set)
+        for ad in ads:
+            known = self._known[id(ad)] = earlier.get(id(ad)) or (ad, _formulas(ad, plain))
+            found[ad.layout].update(known[1])
+        return found
+
+
+def _formulas(ad: Ad, plain: set[str]) -> tuple[str, ...]:
+    """`plain` collects the other texts, most of which recur in the next ad."""
+    unknown = list(filterfalse(plain.__contains__, ad.texts))
+    formulas = tuple(filterfalse(_IS_PLAIN, filterfalse(str.isdecimal, unknown)))
+    if len(plain) > _MOST_PLAIN:
+        plain.clear()
+    plain.update(unknown)
+    plain.difference_update(formulas)
+    return formulas
+
+
+def job_references(formulas: Mapping[Layout, set[str]], expressions: Iterable[str]) -> set[str]:
+    """The job attributes that the slots' formulas or these slot-side expressions refer to."""
     knobs = set(expressions)
-    layouts: defaultdict[int, list[Ad]] = defaultdict(list)
-    for slot in slots:
-        layouts[id(slot.positions)].append(slot)
     found: set[Reference] = set()
-    for alike in layouts.values() or [[Ad()]]:
-        texts = set().union(*(slot.texts for slot in alike))
-        shapes = set(map(shape_of, filterfalse(_IS_PLAIN, filterfalse(str.isdecimal, texts))))
-        references = {reference for text in shapes | knobs for reference in summarize(text).references}
-        found.update(reference for reference in references if _is_external(reference, alike[0]))
+    for layout, texts in formulas.items() or [(Ad().layout, set())]:
+        references = {each for text in knobs.union(map(shape_of, texts)) for each in summarize(text).references}
+        found.update(reference for reference in references if _is_external(reference, layout))
     return set({reference.name: reference.spelling for reference in sorted(found)}.values())
 
 
-def _is_external(reference: Reference, ad: Ad) -> bool:
+def _is_external(reference: Reference, layout: Layout) -> bool:
     if reference.scope is Scope.MY or reference.name == CURRENT_TIME:
         return False
-    return reference.scope is not Scope.UNSCOPED or reference.name not in ad
+    return reference.scope is not Scope.UNSCOPED or reference.name not in layout.positions

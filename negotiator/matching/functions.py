@@ -6,8 +6,8 @@ from typing import cast
 import numpy as np
 
 from negotiator.matching import library
-from negotiator.matching.columns import FrameRow
 from negotiator.matching.evaluate import EvaluationCache
+from negotiator.matching.frames import FrameRow
 from negotiator.matching.problems import ProblemLog
 from negotiator.matching.reach import Side
 from negotiator.matching.scalars import Compound, Scalar, Special

@@ -4,7 +4,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 from enum import IntEnum
 
-from negotiator.matching.columns import Frame
+from negotiator.matching.frames import Frame
 from negotiator.matching.references import READS_NOTHING, SEARCH_ORDER, Scope, Summary, summarize
 from protocol.ad import Ad
 

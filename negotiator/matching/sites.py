@@ -8,7 +8,7 @@ from weakref import WeakSet
 
 from negotiator.matching import library
 from negotiator.matching.cache import BoundedCache
-from negotiator.matching.columns import Frame
+from negotiator.matching.frames import Frame
 from negotiator.matching.reach import Side
 from negotiator.matching.references import SEARCH_ORDER, reference_in
 from negotiator.matching.scalars import literal_value

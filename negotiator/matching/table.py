@@ -2,15 +2,16 @@
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from negotiator.matching.cache import BoundedCache
-from negotiator.matching.columns import WholeFrame
+from negotiator.matching.columns import Columns
 from negotiator.matching.engine import Engine
 from negotiator.matching.evaluate import BOTH_REQUIREMENTS, EvaluationCache
+from negotiator.matching.frames import WholeFrame
 from negotiator.matching.functions import Library
 from negotiator.matching.problems import Problem, ProblemLog
 from negotiator.matching.reach import Reads, Side
@@ -21,7 +22,7 @@ from negotiator.matching.vectors import NONE, Mask, Rows, Vector, both, either
 from negotiator.matching.what_if import WhatIf
 from protocol.ad import Ad
 
-__all__ = ["Clause", "EvaluationCache", "Problem", "Rows", "Side", "SlotTable"]
+__all__ = ["Clause", "EvaluationCache", "Problem", "Rows", "Side", "SlotTable", "Tables"]
 
 _REQUIREMENTS = "MY.Requirements"
 _NO_JOB = Ad()
@@ -45,20 +46,28 @@ class SlotTable:
     usually return the very same array for the same `rows` object, which must therefore never be modified.
     """
 
-    def __init__(self, ads: Sequence[Ad], now: int, cache: EvaluationCache | None = None) -> None:
-        self._ads, self._now = ads, now
+    def __init__(self, ads: Sequence[Ad] | Columns, now: int, cache: EvaluationCache | None = None) -> None:
+        columns = ads if isinstance(ads, Columns) else Columns(ads)
+        self._ads, self._now = columns.ads, now
         self._cache = EvaluationCache() if cache is None else cache
-        self._frame = WholeFrame(ads)
-        self._problems = ProblemLog(ads)
-        capacity = _MEMO_BYTES + _MEMO_BYTES_PER_ROW * len(ads)
+        self._frame = WholeFrame(columns)
+        self._problems = ProblemLog(self._ads)
+        capacity = _MEMO_BYTES + _MEMO_BYTES_PER_ROW * len(self._ads)
         self._memo = Memo(capacity)
         self._engine = Engine(now, Library(now, self._cache, self._problems), self._memo, self._problems)
         self._results: BoundedCache[tuple[Rows | None, NDArray[Any]]] = BoundedCache(capacity // 2, _result_bytes)
         self._reads = Reads(self._frame)
         self._what_ifs: dict[Hashable, WhatIf] = {}
 
+    def __del__(self) -> None:
+        self._frame.release()
+
     def __len__(self) -> int:
         return len(self._ads)
+
+    def of_others(self, ads: Sequence[Ad]) -> Self:
+        """A table of other ads, at the same moment."""
+        return type(self)(ads, self._now, self._cache)
 
     @property
     def problems(self) -> list[Problem]:
@@ -216,6 +225,18 @@ class SlotTable:
             return ()
         positions = np.flatnonzero(self._spread(mask, rows))
         return zip(positions.tolist(), (positions if rows is None else rows[positions]).tolist(), strict=True)
+
+
+class Tables:
+    """Makes one cycle's table after another, each with what still holds of the work done for the last."""
+
+    def __init__(self) -> None:
+        self._cache = EvaluationCache()
+        self._columns: Columns | None = None
+
+    def __call__(self, ads: Sequence[Ad], now: int) -> SlotTable:
+        self._columns = Columns(ads, self._columns)
+        return SlotTable(self._columns, now, self._cache)
 
 
 def _result_bytes(key: tuple[Vector, object, int], entry: tuple[Rows | None, NDArray[Any]]) -> int:

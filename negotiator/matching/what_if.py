@@ -39,7 +39,7 @@ class WhatIf:
     def __init__(self, engine: Engine, memo: Memo, job: Ad, names: Iterable[str]) -> None:
         self._engine, self._memo, self._job = engine, memo, job
         self._changed = {(_SLOT, name) for name in names}
-        self._unaffected: dict[Site, Vector | None] = {}
+        self._unaffected: dict[Site, Vector | Scalar | None] = {}
         self._changes: dict[str, Scalar | None] = {}
         self._formulas = 0
 
@@ -49,10 +49,12 @@ class WhatIf:
         return self._value(site, row)
 
     def _value(self, site: Site, row: int) -> Scalar:
-        if site not in self._unaffected:
-            self._unaffected[site] = self._vector_if_unaffected(site)
-        if vector := self._unaffected[site]:
-            return vector.at(row)
+        try:
+            known = self._unaffected[site]
+        except KeyError:
+            known = self._unaffected[site] = self._if_unaffected(site)
+        if known is not None:
+            return known.at(row) if isinstance(known, Vector) else known
         if site.reference:
             return self._reference(site, row)
         if site.node.form is not _OPERATOR:
@@ -68,11 +70,13 @@ class WhatIf:
                     return result
         return _FAILED
 
-    def _vector_if_unaffected(self, site: Site) -> Vector | None:
+    def _if_unaffected(self, site: Site) -> Vector | Scalar | None:
         if not self._changed.isdisjoint(site.reads):
             return None
         vector = self._engine.vector(site, self._job)
-        return vector if self._changed.isdisjoint(site.reads) else None  # evaluating may show that it reads more
+        if not self._changed.isdisjoint(site.reads):  # evaluating it has shown that it reads more
+            return None
+        return vector.at(0) if vector.is_constant else vector
 
     def _junction(self, operands: list[Site], row: int, *, decisive: bool, truth_only: bool) -> Scalar:
         for operand in operands:

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -42,7 +41,7 @@ class Market:
         for kind, key, until in snapshot.back_offs:
             if until > snapshot.now:
                 self.back_offs[kind][key] = until
-        self.reachable = cache(self._reachable)
+        self._reachable: dict[tuple[frozenset[int], str], Mask] = {}
         self._routes = self.classes(map(_route, self.slots))
         self._show_occupants(attributes, policy)
 
@@ -60,6 +59,16 @@ class Market:
         firsts = [first_rows.setdefault(value, row) for row, value in enumerate(values)]
         distinct = list(first_rows.values())
         return np.searchsorted(distinct, firsts), distinct
+
+    def reachable(self, queue: Queue) -> Mask:
+        """The slots that share an IP family with the schedd, and that no other schedd has claimed whole."""
+        key = _families(queue.address), queue.schedd
+        if key not in self._reachable:
+            codes, first_rows = self._routes
+            routes = (_route(self.slots[row]) for row in first_rows)
+            usable = [bool(families & key[0]) and holder in (None, queue.schedd) for families, holder in routes]
+            self._reachable[key] = np.array(usable, dtype=np.bool_)[codes]
+        return self._reachable[key]
 
     def refresh_occupants(self) -> None:
         """Bring the `Remote*` usage attributes up to date. Worth calling only before something reads them."""
@@ -86,14 +95,6 @@ class Market:
 
         self.matching_reads_usage = reads_usage("Requirements", "Rank", policy.ranking.pre_job, policy.ranking.post_job)
         self.preemption_reads_usage = reads_usage(policy.preemption.requirements, policy.preemption.rank)
-
-    def _reachable(self, queue: Queue) -> Mask:
-        """The slots that share an IP family with the schedd, and that no other schedd has claimed whole."""
-        codes, first_rows = self._routes
-        ours = _families(queue.address)
-        routes = (_route(self.slots[row]) for row in first_rows)
-        usable = [bool(families & ours) and holder in (None, queue.schedd) for families, holder in routes]
-        return np.array(usable, dtype=np.bool_)[codes]
 
 
 def _is_candidate(slot: Slot, policy: Policy) -> bool:

@@ -10,7 +10,7 @@ from negotiator.matching.own_value import own_value
 from negotiator.matching.table import Side, SlotTable
 from negotiator.planning import carving
 from negotiator.planning.carving import Resources
-from negotiator.planning.market import MakeTable, Market, Mask, Numbers, Rows
+from negotiator.planning.market import Market, Mask, Numbers, Rows
 from negotiator.planning.plan import Grant
 from negotiator.planning.policy import Weighing
 from negotiator.planning.slots import usable_weight
@@ -33,8 +33,8 @@ class Partition:
 
 
 class Partitions:
-    def __init__(self, market: Market, weighing: Weighing, make_table: MakeTable, now: int) -> None:
-        self._market, self._weighing, self._make_table, self._now = market, weighing, make_table, now
+    def __init__(self, market: Market, weighing: Weighing, now: int) -> None:
+        self._market, self._weighing, self._now = market, weighing, now
         self.rows = np.flatnonzero(market.partitionable)
         self.at = {
             row: Partition(carving.resources_of(market.ads[row]), carving.has_consumption_policy(market.ads[row]))
@@ -138,7 +138,7 @@ class Partitions:
     def _drained(self) -> SlotTable:
         ads = (self._market.ads[row] for row in self.at)
         whole = [ad.updated(carving.as_attributes(carving.resources_of(ad, "TotalSlot"))) for ad in ads]
-        return self._make_table(whole, self._now)
+        return self._market.table.of_others(whole)
 
     @cached_property
     def _price_classes(self) -> Rows:

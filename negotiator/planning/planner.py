@@ -84,7 +84,7 @@ def _survey(snapshot: Snapshot, policy: Policy, group_quotas: Mapping[str, Quota
     usage = Usage(snapshot, policy, group_quotas)
     attributes = PolicyAttributes(snapshot, policy, group_quotas, usage)
     market = Market(snapshot, policy, attributes, make_table)
-    partitions = Partitions(market, policy.weighing, make_table, snapshot.now)
+    partitions = Partitions(market, policy.weighing, snapshot.now)
     appraiser, ranker = Appraiser(market, partitions, snapshot.now), Ranker(market, policy.ranking)
     entitled: dict[Party, Amount] = defaultdict(int)  # Those whose claims weigh nothing are in no tree.
     claimants = Claimants(snapshot.standings, policy, group_quotas, usage)

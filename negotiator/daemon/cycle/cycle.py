@@ -5,7 +5,6 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import structlog
 
@@ -22,7 +21,8 @@ from negotiator.daemon.cycle.startds import Announcer
 from negotiator.daemon.cycle.submitters import Submitter, fetch_submitter_ads, read_submitters
 from negotiator.daemon.cycle.talks import Talks
 from negotiator.matching.evaluate import evaluate
-from negotiator.matching.table import EvaluationCache, SlotTable
+from negotiator.matching.external import Formulas
+from negotiator.matching.table import Tables
 from negotiator.planning import check, planner
 from negotiator.planning.books import Books
 from negotiator.planning.plan import Grant, Plan
@@ -59,7 +59,8 @@ class Memory:
     claim_ids: ClaimIds
     gatherer: Gatherer
     schedds: Schedds
-    evaluations: EvaluationCache
+    formulas: Formulas
+    tables: Tables
 
 
 class Cycle:
@@ -121,8 +122,8 @@ class Cycle:
         if not (slots and any(each.idle_jobs for each in submitters)):
             return []
         with self._report.timing("requests"):
-            policy = self._setup.policy
-            self._talks.significant = await asyncio.to_thread(significant_attributes, slots, policy, self._settings)
+            arguments = slots, self._setup.policy, self._settings, self._memory.formulas
+            self._talks.significant = await asyncio.to_thread(significant_attributes, *arguments)
             delivered = Counter(grant.request.queue for grant in self._report.delivered)
             idle = {each.queue: each.idle_jobs - delivered[each.queue] for each in submitters}
             return await self._memory.gatherer.gather(self._talks, submitters, idle)
@@ -146,7 +147,7 @@ class Cycle:
         self._log.info(f"Phase 4.{len(self._report.passes) + 1}:  Negotiating with schedds ...")
         # However long a schedd kept us waiting, the others' requests must be looked at.
         self._deadline = max(self._deadline, time.monotonic() + self._settings.budgets.cycle / 2)
-        policy, make_table = self._setup.policy, partial(SlotTable, cache=self._memory.evaluations)
+        policy, make_table = self._setup.policy, self._memory.tables
         with self._report.timing("matching"):
             try:
                 plan = await asyncio.to_thread(planner.plan, snapshot, policy, make_table, self._has_time_for)

@@ -71,6 +71,7 @@ class Delivery:
         await self._reject(rejections)
         self._log.finished()
         self._log.flush()
+        self._couriers.clear()  # They refer back to us, which would keep the cycle's ads for the garbage collector.
 
     async def claim_strings(self, matches: Sequence[Match]) -> dict[Match, str]:
         claims = {}

@@ -10,7 +10,8 @@ from negotiator.daemon.cycle.report import CycleReport
 from negotiator.daemon.cycle.settings import settings_from
 from negotiator.daemon.cycle.slot_feed import SlotFeed
 from negotiator.daemon.cycle.startds import Announcer
-from negotiator.matching.table import EvaluationCache
+from negotiator.matching.external import Formulas
+from negotiator.matching.table import Tables
 from negotiator.planning.books import Books
 from negotiator.planning.policy import Policy
 from protocol.ad import Ad
@@ -28,7 +29,7 @@ class CycleRunner:
         """NEGOTIATOR_TRIM_SHUTDOWN_THRESHOLD may refer to it."""
         self._client, self._accountant, self._name = client, accountant, name
         books, schedds = Books(accountant.ledger), Schedds(client, timeout=0, cache_size=0)
-        self._memory = Memory(books, Clock(books.shift), ClaimIds(), Gatherer(), schedds, EvaluationCache())
+        self._memory = Memory(books, Clock(books.shift), ClaimIds(), Gatherer(), schedds, Formulas(), Tables())
 
     def reconfigure(self, config: Config, policy: Policy, collectors: Collectors) -> None:
         """Takes effect at the next cycle. Must be called before the first."""

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from negotiator.daemon.cycle.settings import CycleSettings
-from negotiator.matching.external import job_references
+from negotiator.matching.external import Formulas, job_references
 from negotiator.planning.policy import Policy
 from negotiator.planning.slots import Slot
 from negotiator.planning.snapshot import PRIORITY_ATTRIBUTES
@@ -29,13 +29,13 @@ _OF_SLOTS = frozenset(
 _SIZES = ("RequestCpus", "RequestMemory", "RequestDisk")
 
 
-def significant_attributes(slots: Sequence[Slot], policy: Policy, settings: CycleSettings) -> str:
+def significant_attributes(slots: Sequence[Slot], policy: Policy, settings: CycleSettings, known: Formulas) -> str:
     ads = [slot.ad for slot in slots if policy.preemption.considered or slot.partitionable or not slot.claimed]
-    ignored = settings.insignificant
-    names = job_references(ads, [*policy.slot_expressions, *filter(None, [settings.job_constraint])])
+    formulas, ignored = known.by_layout(ads), settings.insignificant
+    names = job_references(formulas, [*policy.slot_expressions, *filter(None, [settings.job_constraint])])
     if copied := {name for name in names if name.lower() in ignored.copied_to_slots}:
         # A policy that names one of these means the running job's; a slot's own expression may mean the new one's.
-        by_slots = {name.lower() for name in job_references(ads, [])}
+        by_slots = {name.lower() for name in job_references(formulas, [])}
         names -= {name for name in copied if name.lower() not in by_slots}
     dropped = _SUPPLIED | _OF_SLOTS | ignored.names
     kept = [

@@ -6,7 +6,6 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import partial
 from typing import Protocol
 
 from negotiator.accounting.ledger import Ledger
@@ -18,7 +17,7 @@ from negotiator.lab.layout import DOMAIN
 from negotiator.lab.model.jobs import IdleJobs, Job
 from negotiator.lab.model.machines import Machine, Tenant, claimed, matches
 from negotiator.matching.evaluate import evaluate
-from negotiator.matching.table import EvaluationCache, SlotTable
+from negotiator.matching.table import Tables
 from negotiator.planning import planner
 from negotiator.planning.books import Books
 from negotiator.planning.plan import Grant, Handover, Plan
@@ -54,7 +53,7 @@ class ModelPool:
         self._slots: list[Slot] = []
         self._advertised_ids: dict[SlotKey, int] = {}
         self._spent_ids: dict[SlotKey, int] = {}
-        self._make_table = partial(SlotTable, cache=EvaluationCache())
+        self._make_table = Tables()
 
     def reconfigure(self, config: Config) -> None:
         self.config, self.policy, self._settings = config, policy_from(config), settings_from(config)

@@ -1,6 +1,6 @@
 import pytest
 
-from negotiator.matching.external import external_references, job_references
+from negotiator.matching.external import Formulas, external_references, job_references
 from protocol.ad import Ad
 
 
@@ -23,18 +23,38 @@ def test_external_references_are_what_the_ad_cannot_resolve(expression, names):
     assert external_references(expression, ad) == names
 
 
+def references(slots, expressions, known=None):
+    return job_references((known or Formulas()).by_layout(slots), expressions)
+
+
 def test_a_name_that_one_slot_lacks_is_a_job_reference():
     slots = [Ad({"Start": "Site == 1", "Site": "1"}), Ad({"Start": "Site == 1"})]
 
-    assert job_references(slots[:1], []) == set()
-    assert job_references(slots, []) == {"Site"}
+    assert references(slots[:1], []) == set()
+    assert references(slots, []) == {"Site"}
 
 
 def test_job_references_cover_every_attribute_but_lists_and_name_each_once():
     slots = [Ad({"Unused": f"TARGET.Size > {n}", "Other": "TARGET.SIZE", "List": "{TARGET.Listed}"}) for n in range(3)]
 
-    assert sorted(name.lower() for name in job_references(slots, ["TARGET.Knob + Unused"])) == ["knob", "size"]
+    assert sorted(name.lower() for name in references(slots, ["TARGET.Knob + Unused"])) == [
+        "knob",
+        "size",
+    ]
 
 
 def test_expressions_count_even_in_a_pool_without_slots():
-    assert job_references([], ["TARGET.Knob"]) == {"Knob"}
+    assert references([], ["TARGET.Knob"]) == {"Knob"}
+
+
+@pytest.mark.parametrize("text", ['"a" == TARGET.X', '"a" + X + "b"', "1 + X", "-X", "true && X", "1.5*X"])
+def test_a_formula_that_begins_like_a_literal_counts(text):
+    assert references([Ad({"Start": text})], []) == {"X"}
+
+
+def test_a_formula_counts_for_as_long_as_any_slot_has_it():
+    known, first, second, other = Formulas(), Ad({"Start": "X"}), Ad({"Start": "X"}), Ad({"Start": "Y"})
+
+    assert references([first, second], [], known) == {"X"}
+    assert references([second, other], [], known) == {"X", "Y"}
+    assert references([other], [], known) == {"Y"}

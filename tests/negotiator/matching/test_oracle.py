@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from negotiator.matching.evaluate import evaluate
 from negotiator.matching.naive import NaiveTable
-from negotiator.matching.table import EvaluationCache, Side, SlotTable
+from negotiator.matching.table import EvaluationCache, Side, SlotTable, Tables
 from protocol.ad import Ad
 
 NOW = 1_800_000_000
@@ -134,6 +134,19 @@ def test_no_answer_is_stale_after_an_assignment(rng):
 
     assert_same_answers(table, oracle, expression, jobs[0])
     assert [sorted(table.ad(row).values()) for row in range(4)] == [sorted(oracle.ad(row).values()) for row in range(4)]
+
+
+@quick
+@given(randoms)
+def test_no_answer_is_stale_when_slots_come_change_and_go_between_cycles(rng):
+    slots, jobs, expression, tables = ads_from(rng, 7), ads_from(rng, 1), expression_from(rng), Tables()
+
+    for now in range(NOW, NOW + 3):
+        table = tables(slots, now)
+        assert_same_answers(table, NaiveTable(slots, now), expression, jobs[0])
+        table.assign(rng.choice(NAMES), None, rng.choice(LITERALS))
+        slots = rng.sample([*slots[rng.randrange(3) :], *ads_from(rng, rng.randrange(2))], k=len(slots) - 2)
+        slots += [rng.choice(slots).without(rng.sample(NAMES, 1)), slots[0].updated({NAMES[0]: expression_from(rng)})]
 
 
 @quick
