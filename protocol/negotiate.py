@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import asynccontextmanager
-from functools import partial
+from functools import lru_cache, partial
 from weakref import WeakValueDictionary
 
 from protocol import limits
@@ -161,6 +161,7 @@ class Schedds:
         return jobs
 
 
+@lru_cache(maxsize=1024)
 def _key(address: Address | str) -> str:
     return str(Address.parse(address) if isinstance(address, str) else address)
 

@@ -56,8 +56,9 @@ class Engine:
         if vector is None:
             key = site.key(self._job)
             vector = self._vectors.get_if_young(key) or self._vectors.get_if_old(key) or self._compute(site, key)
-        if not site.reads <= reader.reads:
+        if reader.noted.get(site.serial) != len(site.reads):
             self._memo.note(reader, site.reads)
+            reader.noted[site.serial] = len(site.reads)
         return vector
 
     def _compute(self, site: Site, key: Hashable) -> Vector:
@@ -88,7 +89,7 @@ class Engine:
 
     def _all_hold(self, site: Site) -> Vector:
         possible, deferred = ALL, NONE
-        for operand in site.operands or self._memo.operands(site):
+        for operand in self._memo.terms(site):
             term = self._value(operand, site)
             if term.deferred is not NONE:
                 possible, deferred = both(possible, either(term.truth, term.deferred)), either(deferred, term.deferred)

@@ -10,7 +10,7 @@ import numpy as np
 
 from negotiator.matching.columns import Column, Columns
 from negotiator.matching.shapes import split_terms, template_of
-from negotiator.matching.syntax import parse
+from negotiator.matching.syntax import Expression, Node, parse
 from negotiator.matching.vectors import ALL, NONE, Mask, Rows, Vector, both, either, factorize, simplified
 
 
@@ -119,6 +119,13 @@ class Frame(ABC):
         if known is None or known.column is not column:
             known = self._groupings[name, by_term] = (ByTerm if by_term else ByShape)(self, name, column)
         return known
+
+    def common_terms(self, name: str) -> list[tuple[Node, "Frame"]]:
+        """The terms of an attribute, each with the frame to evaluate it on; none unless all rows have them all."""
+        column = self.column(name)
+        groups = self.grouping(name, column, by_term=True).groups if column.formulas is ALL else []
+        terms = [(g.parsed.root, g.frame) for g in groups if isinstance(g.parsed, Expression)]
+        return terms if len(terms) == len(groups) and all(len(g.rows) == self.size for g in groups) else []
 
     def release(self) -> None:
         """Cuts the loops through sites and groups, so that their arrays need not wait for the garbage collector."""

@@ -1,8 +1,9 @@
 """A sub-expression in its place, and the vectors remembered for it."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from functools import lru_cache
+from itertools import count
 from operator import itemgetter
 from weakref import WeakSet
 
@@ -15,6 +16,9 @@ from negotiator.matching.scalars import literal_value
 from negotiator.matching.syntax import Form, Node, conjuncts, library_source
 from negotiator.matching.vectors import Vector
 from protocol.ad import Ad
+
+_MOST_OPENED = 4
+_serials = count()
 
 
 class Site:
@@ -37,6 +41,9 @@ class Site:
         self.literal = _literal(node.text) if node.form is Form.LITERAL else None
         self.is_conjunction = truth_only and node.form is Form.OPERATOR and node.label == "&&"
         self.operands: list[Site] | None = None
+        self.terms: tuple[object, list[Site]] = None, []  # with the version that they were found for
+        self.serial = next(_serials)
+        self.noted: dict[int, int] = {}  # by an operand's serial, how many of its reads are among this site's
 
     def key(self, job: Mapping[str, str | None]) -> Hashable:
         return self.version if self.job_texts is None else (self.version, self.job_texts(job))
@@ -79,6 +86,25 @@ class Memo:
             nodes = conjuncts(site.node) if site.is_conjunction else site.node.children
             site.operands = [self.site(node, site.frame, site.side, site.is_conjunction) for node in nodes]
         return site.operands
+
+    def terms(self, site: Site) -> list[Site]:
+        """A conjunction's operands, but for an attribute that has the same terms on every row, those terms."""
+        if site.terms[0] is not site.version:
+            terms = list(self._opened(self.operands(site), site, set()))
+            site.terms = site.version, terms
+        return site.terms[1]
+
+    def _opened(self, operands: Iterable[Site], reader: Site, names: set[str]) -> Iterator[Site]:
+        for operand in operands:
+            may_open = operand.search_order[:1] == (Side.SLOT,) and operand.name not in names
+            formulas = operand.frame.common_terms(operand.name) if may_open and len(names) < _MOST_OPENED else None
+            if not formulas:
+                yield operand
+                continue
+            names.add(operand.name)
+            self.note(reader, operand.reads)
+            for root, frame in formulas:
+                yield from self._opened((self.site(n, frame, Side.SLOT, True) for n in conjuncts(root)), reader, names)
 
     def note(self, site: Site, reads: set[tuple[int, str]]) -> None:
         if fresh := reads - site.reads:

@@ -63,9 +63,9 @@ def simplified(mask: Mask) -> Mask:
     if mask is ALL or mask is NONE or not mask.size:
         return mask
     # argmin and argmax stop at the first exception, and most masks have an early one.
-    if mask[0]:
-        return ALL if mask[mask.argmin()] else mask
-    return mask if mask[mask.argmax()] else NONE
+    if mask.argmin():
+        return mask
+    return ALL if mask[0] else mask if mask.argmax() else NONE
 
 
 def factorize(items: Sequence[_Item]) -> tuple[Rows, list[_Item]]:

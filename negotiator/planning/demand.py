@@ -10,7 +10,7 @@ from negotiator.matching.evaluate import evaluate
 from negotiator.planning import carving
 from negotiator.planning.attributes import names_usage
 from negotiator.planning.carving import Resources
-from negotiator.planning.market import Market, Mask
+from negotiator.planning.market import Market, Mask, has_any
 from negotiator.planning.partitions import Partitions
 from negotiator.planning.plan import Ranks
 from negotiator.planning.reasons import Reason
@@ -75,7 +75,7 @@ class Appraiser:
         matching = self.matching(request, job)
         if_drained = None
         needs = self._partitions.fixed_needs(job) if self._partitions.at else None
-        if self._partitions.at and not (matching.mask & self._market.free).any():
+        if self._partitions.at and not has_any(matching.mask & self._market.free):
             if_drained = self.if_drained(request, job)
         reads_usage = self._market.matching_reads_usage or names_usage(request.ad.texts)
         costs = self._costs(job, needs, matching, if_drained)

@@ -10,7 +10,7 @@ import numpy as np
 from negotiator.planning import carving
 from negotiator.planning.demand import Demand, Option, claim_on
 from negotiator.planning.fair_eviction import EvictionJudge, Merit
-from negotiator.planning.market import Market, Mask, Numbers, Rows
+from negotiator.planning.market import Market, Mask, Numbers, Rows, has_any
 from negotiator.planning.partitions import Partitions
 from negotiator.planning.plan import Ranks, Vacancy
 from negotiator.planning.policy import Preemption
@@ -60,12 +60,12 @@ class Evictions:
 
     def targets(self, demand: Demand, allowed: Mask) -> Targets:
         matching = allowed & self._market.evictable
-        if not matching.any():
-            why_not = NoEviction.POLICY if (allowed & self._market.occupied).any() else NoEviction.NONE_CLAIMED
+        if not has_any(matching):
+            why_not = NoEviction.POLICY if has_any(allowed & self._market.occupied) else NoEviction.NONE_CLAIMED
             return Targets(*_NO_TARGETS, why_not)
         by_rank, by_priority = self._permitted(demand.job, matching)
-        why_not = NoEviction.FAIR_SHARE if by_priority.any() else NoEviction.POLICY
-        rows = np.flatnonzero(by_rank | by_priority if self._judge.is_short(demand.request.submitter) else by_rank)
+        why_not = NoEviction.FAIR_SHARE if has_any(by_priority) else NoEviction.POLICY
+        rows = (by_rank | by_priority if self._judge.is_short(demand.request.submitter) else by_rank).nonzero()[0]
         if not len(rows):
             return Targets(*_NO_TARGETS, why_not)
         vacancy = np.where(by_rank[rows], Vacancy.RANK_PREEMPTION, Vacancy.PRIORITY_PREEMPTION)

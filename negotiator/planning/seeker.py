@@ -13,7 +13,7 @@ from negotiator.planning.evictions import Evictions, Targets
 from negotiator.planning.fair_eviction import Merit
 from negotiator.planning.free_search import FreeSearch
 from negotiator.planning.holds import Holds
-from negotiator.planning.market import Market, Mask
+from negotiator.planning.market import Market, Mask, has_any
 from negotiator.planning.partitions import Partitions
 from negotiator.planning.policy import Policy
 from negotiator.planning.ranking import Ranker
@@ -76,7 +76,7 @@ class Seeker:
         """Why `best` found nothing."""
         ground, demand = self._ground, self.demand
         market = ground.market
-        if not demand.matching.size and not self._if_drained().any():
+        if not demand.matching.size and not has_any(self._if_drained()):
             return reasons.NoMatch(len(market.slots), len(ground.snapshot.slots) - len(market.slots))
         if self._obstacle is None:
             self._admit(Claim(demand.request.submitter, min(demand.costs, default=0), demand.limits or ""))
@@ -101,7 +101,7 @@ class Seeker:
 
     def _best_free(self) -> Option | None:
         ground, demand = self._ground, self.demand
-        if self._free is None and self._may_be_free and (self._allowed & ground.market.free).any():
+        if self._free is None and self._may_be_free and has_any(self._allowed & ground.market.free):
             depth_first = ground.policy.ranking.depth_first
             self._free = FreeSearch(demand, self._allowed, ground.market, ground.partitions, ground.ranker, depth_first)
         while self._free and (option := self._free.best()):

@@ -1,7 +1,7 @@
 """The claim ids of the pool's slots, and which of them are spent. They are secrets and go only into matches."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Set
 
 from negotiator.matching.evaluate import evaluate
 from negotiator.planning.slots import Slot, SlotKey
@@ -17,6 +17,13 @@ class ClaimIds:
         self._spent: dict[SlotKey, set[str]] = {}
         self._lasting: dict[SlotKey, str | None] = {}
         """Slots whose one id serves again after their next update, and the update in which it was spent."""
+
+    def __len__(self) -> int:
+        return len(self._private)
+
+    def keep_only(self, keys: Set[SlotKey]) -> None:
+        for key in self._private.keys() - keys:
+            del self._private[key]
 
     def replace(self, private_ads: Iterable[Ad]) -> None:
         self._private = {}

@@ -96,7 +96,7 @@ class Cycle:
             ads = await fetch_submitter_ads(self._setup.collectors, self._settings.submitter_constraint)
             slots = await self._setup.feed.slots(self._memory.claim_ids)
             submitters = read_submitters(ads, self._settings)
-        self._log.info(f"Got ads: {len(ads) + len(slots)} public and {self._setup.feed.private_count} private")
+        self._log.info(f"Got ads: {len(ads) + len(slots)} public and {len(self._memory.claim_ids)} private")
         self._log.info(f"Public ads include {len(ads)} submitter, {len(slots)} startd")
         self._report.idle_jobs = {each.queue: each.idle_jobs for each in submitters}
         return slots, submitters

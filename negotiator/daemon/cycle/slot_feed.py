@@ -19,17 +19,19 @@ _IDENTITY = ("Name", "StartdIpAddr")
 _VERSION = ("LastHeardFrom", "UpdateSequenceNumber")
 
 _Texts = tuple[str | None, ...]
+_Known = dict[_Texts, tuple[_Texts, Slot]]
+"""By identity, each slot with its version."""
 
 
 class SlotFeed:
     def __init__(self, collectors: Collectors, policy: Policy, constraint: str | None) -> None:
         self._collectors, self._weighing, self._constraint = collectors, policy.weighing, constraint or "true"
         self._projection = None if policy.preemption.considered else _brief_if_claimed(policy)
-        self._known: dict[_Texts, tuple[_Texts, Slot]] = {}
-        self._last_look = time.monotonic()
+        self._known: _Known = {}
+        self._last_fetch = self._last_look = time.monotonic()
+        """When `slots` last asked for claim ids, and when it or `renewals` did."""
         self._last_heard = 0
         """The latest LastHeardFrom that was fetched."""
-        self.private_count = 0
 
     async def slots(self, claim_ids: ClaimIds) -> list[Slot]:
         """Every slot, with `claim_ids` brought up to date.
@@ -37,13 +39,12 @@ class SlotFeed:
         Ids are fetched before ads: an old id is merely refused, but a new one could evict a claim that we do not see.
         """
         started = time.monotonic()
-        private = await self._private("true")
         if self._known:
-            await self._catch_up()
+            await self._catch_up(claim_ids, started)
         else:
+            claim_ids.replace(await self._private("true"))
             await self._remember(await self._public("true"))
-        self.private_count, self._last_look = len(private), started
-        claim_ids.replace(private)
+        self._last_fetch = self._last_look = started
         if not all(claim_ids.agree_with(slot) for _, slot in self._known.values()):
             claim_ids.update(await self._private(_heard_since(started)))
             await self._remember(await self._public(_heard_since(started)))
@@ -60,28 +61,40 @@ class SlotFeed:
         slots = (read_slot(ad, self._weighing) for ad in ads if SlotKey.of(ad) in renewed)
         return [slot for slot in slots if claim_ids.agree_with(slot)]
 
-    async def _catch_up(self) -> None:
-        index = await self._query(self._constraint, literal(" ".join(_IDENTITY + _VERSION)))
-        before, unchanged, oldest_change = self._known, {}, math.inf
+    async def _catch_up(self, claim_ids: ClaimIds, started: float) -> None:
+        unchanged, changed = self._compare(await self._query(self._constraint, literal(" ".join(_IDENTITY + _VERSION))))
+        oldest = min((ad.integer("LastHeardFrom") or 0 for ad in changed), default=None)
+        is_changed = "false" if oldest is None else f"(LastHeardFrom ?: 0) >= {oldest}"
+        # An update that came between the last two queries left us with its ad, but with the id before it.
+        updated = claim_ids.update(await self._private(f"{is_changed} || {_heard_since(self._last_fetch)}"))
+        if all(SlotKey.of(ad) in updated for ad in changed):
+            claim_ids.keep_only({slot.key for _, slot in unchanged.values()}.union(updated))
+        else:
+            claim_ids.replace(await self._private("true"))
+        ads = await self._public(f"({is_changed} || {_heard_since(started)})")
+        self._known = unchanged
+        await self._remember(ads)
+
+    def _compare(self, index: Sequence[Ad]) -> tuple[_Known, list[Ad]]:
+        """What we know that still holds, and the entries of the index that are new to us."""
+        unchanged, changed = {}, []
         for ad in index:
-            identity = ad.pick(_IDENTITY)
-            known = before.get(identity)
+            identity, version = ad.pick(_IDENTITY), ad.pick(_VERSION)
+            known = self._known.get(identity)
             # An ad without a sequence number can change unnoticed within the second in which it was fetched.
-            is_settled = "UpdateSequenceNumber" in ad or (ad.integer("LastHeardFrom") or 0) < self._last_heard
-            if known and known[0] == ad.pick(_VERSION) and is_settled:
+            is_settled = version[1] is not None or (ad.integer("LastHeardFrom") or 0) < self._last_heard
+            if known and known[0] == version and is_settled:
                 unchanged[identity] = known
             else:
-                oldest_change = min(oldest_change, ad.integer("LastHeardFrom") or 0)
-        changed = await self._public(f"(LastHeardFrom ?: 0) >= {oldest_change}") if oldest_change < math.inf else []
-        self._known = unchanged
-        await self._remember(changed)
+                changed.append(ad)
+        return unchanged, changed
 
     async def _remember(self, ads: Sequence[Ad]) -> None:
         self._known.update(await asyncio.to_thread(self._read, ads))
         self._last_heard = max((ad.integer("LastHeardFrom") or 0 for ad in ads), default=self._last_heard)
 
-    def _read(self, ads: Sequence[Ad]) -> dict[_Texts, tuple[_Texts, Slot]]:
-        found: dict[_Texts, tuple[_Texts, Slot]] = {}
+    def _read(self, ads: Sequence[Ad]) -> _Known:
+        found: _Known = {}
         for ad in ads:
             identity, version = ad.pick(_IDENTITY), ad.pick(_VERSION)
             known = self._known.get(identity)

@@ -17,6 +17,7 @@ class FakeCollector:
         self.extra_submitters = []
         self.whole_ads_sent = []
         """The names of the slot ads that were sent with more than their identity."""
+        self.private_ads_sent = []
         self.skew = 0
         """By how much its clock is ahead of the negotiator's."""
         self.before_answer = lambda command: None
@@ -50,6 +51,8 @@ class FakeCollector:
         ads = [_projected(ad, query) for ad in self._table(command) if self._satisfies(ad, query)]
         if command == Command.QUERY_STARTD_ADS:
             self.whole_ads_sent += [ad.string("Name") for ad in ads if "State" in ad]
+        if command == Command.QUERY_STARTD_PVT_ADS:
+            self.private_ads_sent += [ad.string("Name") for ad in ads]
         await stream.send(*(value for ad in ads for value in (1, ad)), 0)
 
     def _table(self, command):

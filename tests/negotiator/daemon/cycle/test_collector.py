@@ -55,6 +55,46 @@ def test_a_change_within_the_same_second_is_seen(pool, numbered):
     assert pool.matches == []
 
 
+def test_a_warm_cycle_fetches_only_the_claim_ids_that_may_have_changed(pool):
+    pool.add_slots(10)
+    pool.cycle()
+    pool.wait(60)
+    pool.cycle()
+    pool.wait(60)
+    pool.machines[FIRST].claims_asked += 1
+    pool.advertise(FIRST)
+    pool.submit("a", 10)
+    pool.collector.private_ads_sent.clear()
+
+    pool.cycle()
+
+    assert pool.collector.private_ads_sent == ["slot1@model"]
+    assert pool.running() == {"a": 10}
+
+
+def test_an_id_that_changed_just_after_it_was_fetched_is_fetched_again(pool):
+    def renew(command):
+        if command == Command.QUERY_STARTD_ADS:
+            pool.collector.before_answer = lambda command: None
+            pool.machines[FIRST].claims_asked += 1
+            pool.advertise(FIRST)
+            pool.collector.private[FIRST] = [
+                ad.without(["UpdateSequenceNumber"]) for ad in pool.collector.private[FIRST]
+            ]
+
+    pool.add_slots(1)
+    pool.advertise(FIRST)
+    drop_sequence_numbers(pool)
+    pool.collector.before_answer = renew
+    pool.cycle()
+    pool.wait(60)
+    pool.submit("a")
+
+    pool.cycle()
+
+    assert pool.running() == {"a": 1}
+
+
 def test_a_warm_cycle_forgets_slots_that_left_and_ids_that_changed(pool):
     pool.add_slots(2)
     pool.cycle()
@@ -72,15 +112,25 @@ def test_a_warm_cycle_forgets_slots_that_left_and_ids_that_changed(pool):
 
 @pytest.mark.parametrize("numbered", [True, False])
 @pytest.mark.parametrize("queries_before", range(1, 4))
-@pytest.mark.parametrize("warm", [False, True])
-def test_a_slot_that_is_claimed_between_two_queries_is_not_evicted(pool, warm, queries_before, numbered):
+@pytest.mark.parametrize("ad", ["new", "changed", "unchanged"])
+def test_a_slot_that_is_claimed_between_two_queries_is_not_evicted(pool, ad, queries_before, numbered):
+    def advertise(key):
+        pool.advertise(key)
+        if not numbered:
+            drop_sequence_numbers(pool)
+
     pool.add_slots(1)
-    if warm:
-        pool.cycle()
+    advertise(FIRST)
+    if ad != "new":
         pool.wait(10)
-    pool.advertise(FIRST)
-    if not numbered:
-        drop_sequence_numbers(pool)
+        pool.add_slots(1, startd="later", Start="false")
+        advertise(SlotKey("slot1@later", "<later>"))
+        pool.wait(10)
+        pool.cycle()
+        del pool.machines["slot1@later", "<later>"], pool.collector.public["slot1@later", "<later>"]
+        pool.wait(10)
+    if ad == "changed":
+        advertise(FIRST)
     pool.submit("a")
     pool.submit("b")
     queries = []
@@ -89,9 +139,7 @@ def test_a_slot_that_is_claimed_between_two_queries_is_not_evicted(pool, warm, q
         queries.append(command)
         if len(queries) == queries_before + 1:
             pool._claim(pool.machines[FIRST], next(iter(pool.idle)), reusable=True)
-            pool.advertise(FIRST)
-            if not numbered:
-                drop_sequence_numbers(pool)
+            advertise(FIRST)
 
     pool.collector.before_answer = claim_for_a
     pool.accountant.ledger.assign("a@test", PriorityFactor=1e9)
