@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
+from fuzz.tangles import tangle
 from negotiator.accounting import journal_format
 from negotiator.config.config import Config
 from negotiator.insight.recording import reader, writer
@@ -11,6 +12,7 @@ from negotiator.insight.recording.replay import replay
 from negotiator.lab.model.pool import ModelPool
 from negotiator.matching.evaluate import evaluate
 from negotiator.matching.syntax import parse_error
+from negotiator.matching.table import SlotTable
 from protocol.ad import Ad
 from protocol.address import Address
 from protocol.commands import Level
@@ -109,6 +111,13 @@ def expressions(data: bytes) -> None:
     assert value is None or not parse_error(text)
 
 
+def tangles(data: bytes) -> None:
+    """No web of attributes crashes the ClassAd library. Coverage does not reach into it, so `data` is only a seed."""
+    expression, slot, job = tangle(data)
+    evaluate(expression, slot, job)
+    SlotTable([slot], 0).values(expression, job)
+
+
 def journals(data: bytes) -> None:
     """What loads can be written again without loss."""
     with suppress(journal_format.BadRecord):
@@ -161,6 +170,7 @@ TARGETS = {
             b"Start ? 1e3 % 7 : !true",
         ),
     ),
+    "tangles": Target(tangles, (b"seed",)),
     "recordings": Target(recordings, (_recording(),)),
     "journals": Target(
         journals, (b"107 1 CreationTimestamp 5\n105 \n101 Customer.a * *\n103 Customer.a Priority 0.5\n106 \n102 b\n",)

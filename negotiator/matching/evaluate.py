@@ -3,20 +3,23 @@
 import sys
 from collections.abc import Iterator
 from graphlib import CycleError, TopologicalSorter
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, TypeAlias
 
 from negotiator.matching import library
 from negotiator.matching.cache import BoundedCache
-from negotiator.matching.hazards import CIRCULAR, Read, hazard
+from negotiator.matching.hazards import CIRCULAR, hazard, needs_checks
 from negotiator.matching.references import READS_NOTHING, SEARCH_ORDER, Scope, summarize
 from negotiator.matching.scalars import Compound, Scalar, Special, Value, literal_value, to_python
-from negotiator.matching.syntax import CURRENT_TIME, library_source, parse_error
+from negotiator.matching.syntax import CURRENT_TIME, SCOPE_NAMES, library_source, parse_error
 from protocol.ad import Ad
 
 BOTH_REQUIREMENTS = "MY.Requirements && TARGET.Requirements"
 
 _ENTRY_BYTES = 300
 _NO_AD = Ad()
+
+# An attribute that was read: its side (0 is MY), its name, and whether it may be evaluated in a foreign scope.
+Read: TypeAlias = tuple[int, str, bool]
 
 
 class Attributes(Protocol):
@@ -49,10 +52,10 @@ class EvaluationCache:
         return len(self._outcomes)
 
     def constant(self, source: str) -> Scalar:
-        """The value of an expression, in the library's syntax, that reads nothing."""
+        """The value of an expression, in the library's syntax, that reads nothing. FAILED if it needs checks."""
         outcome = self._outcomes.get(source)
         if outcome is None:
-            outcome = Outcome(library.run(source))
+            outcome = Outcome(Special.FAILED if needs_checks(source) else library.run(source))
             self._outcomes.put(source, outcome)
         return outcome.value
 
@@ -117,13 +120,13 @@ class _Excerpt:
                         break
 
     def evaluate(self, now: int) -> Outcome:
-        if danger := hazard(self._expression, self.texts, self._links):
-            return Outcome(Special.FAILED, (Fault(None, self._expression, danger),))
         my, target = self._attributes(0, now), self._attributes(1, now)
+        if danger := hazard(self._expression, my, target):
+            return Outcome(Special.FAILED, (Fault(None, self._expression, danger),))
         value = library.run(
             library_source(self._expression, now),
-            library.parse_ad(my.items()),
-            library.parse_ad(target.items()) if target else None,
+            _library_ad(my, now),
+            _library_ad(target, now) if target else None,
         )
         faults = [
             Fault(bool(side), name, message)
@@ -137,11 +140,11 @@ class _Excerpt:
         return Outcome(value, tuple(faults), bool(cycle))
 
     def _attributes(self, side: int, now: int) -> dict[str, str]:
-        sources = {CURRENT_TIME: str(now)} if self.timed or self.opaque else {}
+        texts = {CURRENT_TIME: str(now)} if self.timed or self.opaque else {}
         if self.opaque:
             ad = self._ads[side]
-            return sources | {name.lower(): library_source(ad.text(name) or "", now) for name in ad}
-        return sources | {read[1]: library_source(text, now) for read, text in self.texts.items() if read[0] == side}
+            return texts | {name.lower(): ad.text(name) or "" for name in ad if name.lower() not in SCOPE_NAMES}
+        return texts | {read[1]: text for read, text in self.texts.items() if read[0] == side}
 
     def _cycle(self) -> list[Read]:
         if len({read for _, read in self._links}) == len(self._links):
@@ -154,6 +157,10 @@ class _Excerpt:
         except CycleError as error:
             return sorted(error.args[1])
         return []
+
+
+def _library_ad(texts: dict[str, str], now: int) -> library.ParsedAd:
+    return library.parse_ad((name, library_source(text, now)) for name, text in texts.items())
 
 
 def is_match(job: Ad, slot: Ad, now: int) -> bool:

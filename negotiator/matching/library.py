@@ -21,6 +21,31 @@ ParsedAd = Any  # classad2 ships no types
 
 _NEEDS_ESCAPE = re.compile(r"""[\\"'\x01-\x1f\udc80-\udcff]""")
 _NO_ATTRIBUTES = classad2.ClassAd()
+_MOST_REPEATED = 1_000_000  # characters of source that may be parsed to get at the elements of one list
+
+MAX_EVAL_LENGTH = 20_000  # the library follows a chain of operators by recursion, however long it is
+LIST_WALKERS = frozenset({"evalineachcontext", "countmatches"})  # they evaluate an argument in each ad of a list
+REPLACERS = ("replace", "replaceall", "regexps")
+
+# Nothing checks a computed expression, so it may hold nothing that needs a check, and nothing to hide that behind.
+_NEEDS_A_CHECK = "|".join(sorted({"eval", "formattime", *LIST_WALKERS, *REPLACERS}))
+_STRING = r'"(?:[^"\\]|\\.)*+"'
+_HARMLESS_TOKEN = "|".join(
+    [
+        _STRING,
+        rf'\{{(?=(?:{_STRING}|[^"({{}}])*+}})',  # a list without calls
+        r"\[\s*\d+\s*]",
+        r"(?:my|target)\.|\.\d",
+        rf"(?!(?:{_NEEDS_A_CHECK})\s*\()\w++",
+        r"/(?![*/])",
+        r"""[^"'[{./\w]""",
+    ]
+)
+_HARMLESS = rf"(?is)\A(?=.{{0,{MAX_EVAL_LENGTH}}}\z)(?:{_HARMLESS_TOKEN})*+\z"
+_ANY_NAME = r"\A[^'\\]+\z"
+# With \K inside a look-around, a match can begin before the place where the search did.
+_BACKWARD_MATCH = r"(?s)\A(?=.*\\K)(?=.*\((?:\?<?[=!]|\?<?\*|\*)).*"
+_WHOLE_MATCH = r"\0"
 
 
 def quote(string: str, mark: str = '"') -> str:
@@ -38,6 +63,34 @@ def source_of(scalar: bool | int | float | str | Special) -> str:
     return repr(scalar)
 
 
+# A guard takes the source of an argument and gives one of the same value, or of an error where that value could crash
+# the library. It is for what shows only during evaluation; `hazards` judges what is written out.
+
+
+def guard_eval(argument: str) -> str:
+    return f"regexps({quote(_HARMLESS)}, string({argument}), {quote(_WHOLE_MATCH)})"
+
+
+def guard_pattern(pattern: str) -> str:
+    return f'replace({quote(_BACKWARD_MATCH)}, {pattern}, "(")'
+
+
+def guard_collected(argument: str) -> str:
+    """evalInEachContext() keeps a list or an ad that it has freed, or one that has lost its scope."""
+    return f"(isList({argument}) || isClassAd({argument}) ? error : ({argument}))"
+
+
+def guard_selection(base: str) -> str:
+    """`list.name` frees a computed list while it walks it, and never ends on one that holds itself."""
+    return f"(isList({base}) ? error : ({base}))"
+
+
+def guarded_lookup(scope: str, name: str) -> str:
+    """`scope[name]` by way of eval(), which unlike a subscript notices a circle."""
+    reference = quote(f"{scope}.'{_WHOLE_MATCH}'")
+    return f"eval(regexps({quote(_ANY_NAME)}, {name}, {reference}))"
+
+
 def accepts(source: str) -> bool:
     return _tree(source) is not None
 
@@ -52,6 +105,8 @@ def run(source: str, my: ParsedAd = _NO_ATTRIBUTES, target: ParsedAd = None) -> 
     if isinstance(result, float) and _raw_result(f"isRelTime({source})", my, target) is True:
         return Compound()  # classad2 hands back an interval as a plain float
     if isinstance(result, list):
+        if sum(isinstance(element, classad2.ExprTree) for element in result) * len(source) > _MOST_REPEATED:
+            return Compound()
         # Elements come back unevaluated, and only a subscript evaluates them in the right scope.
         elements = (
             _raw_result(f"({source})[{index}]", my, target) if isinstance(element, classad2.ExprTree) else element

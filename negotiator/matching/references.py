@@ -7,17 +7,13 @@ from enum import IntEnum
 from functools import lru_cache
 from typing import NamedTuple
 
+from negotiator.matching.library import LIST_WALKERS
 from negotiator.matching.scalars import match_literal
-from negotiator.matching.syntax import CURRENT_TIME, LIST_WALKERS, Form, Node, ParseError, parse
+from negotiator.matching.syntax import AD_NAMES, CURRENT_TIME, Form, Node, ParseError, is_reference, parse
 
 # Functions that evaluate an argument in the scope of other ads, or not at all.
 SCOPED_FUNCTIONS = LIST_WALKERS | {"unparse", "unresolved"}
 CLOCK_FUNCTIONS = frozenset({"time", "currenttime", "daytime", "timezoneoffset", "formattime", "abstime", "splittime"})
-# Names by which an expression gets hold of a whole ad, or of the library's own match ad.
-_AD_NAMES = frozenset(
-    {"my", "target", "self", "other", "parent", "root", "toplevel", "ad", "left", "right", "lctx", "rctx"}
-    | {"symmetricmatch", "leftmatchesright", "rightmatchesleft", "leftrankvalue", "rightrankvalue"}
-)
 
 
 class Scope(IntEnum):
@@ -46,7 +42,6 @@ class Summary:
     timed: bool = False  # reads the clock
     random: bool = False
     opaque: bool = False  # may read any attribute at all, as eval() does
-    walked_lists: tuple[Node, ...] = ()  # the second arguments of evalInEachContext() and countMatches()
 
 
 READS_NOTHING = Summary()
@@ -59,7 +54,6 @@ def summarize(text: str) -> Summary:
         return READS_NOTHING
     references: dict[Reference, None] = {}
     calls: set[str] = set()
-    walked_lists: list[Node] = []
     opaque = False
     pending: list[tuple[Node, bool, frozenset[str]]] = [(parsed.root, False, frozenset())]
     while pending:
@@ -73,9 +67,6 @@ def summarize(text: str) -> Summary:
         if node.form is Form.CALL:
             calls.add(node.label)
             anywhere |= node.label in SCOPED_FUNCTIONS
-            if node.label in LIST_WALKERS:
-                # Inside a nested ad names cannot be followed, so the list counts as computed.
-                walked_lists += [node] if local else node.children[1:2]
         elif node.form is Form.RECORD:
             local |= {field.label.lower() for field in node.children}
         if node.form in (Form.NAME, Form.ROOT_NAME) or (node.form is Form.CALL and node.label == "eval"):
@@ -83,22 +74,19 @@ def summarize(text: str) -> Summary:
             references.update(dict.fromkeys(_likely_references(node.text)))
         pending.extend((child, anywhere, local) for child in reversed(node.children))
     timed = bool(calls & CLOCK_FUNCTIONS) or any(reference.name == CURRENT_TIME for reference in references)
-    return Summary(tuple(references), timed, "random" in calls, opaque, tuple(walked_lists))
+    return Summary(tuple(references), timed, "random" in calls, opaque)
 
 
 def reference_in(node: Node) -> Reference | None:
     """The attribute that `node` names, if it is a plain `x`, `MY.x` or `TARGET.x`."""
-    scope = None
-    if node.form is Form.NAME:
-        scope = Scope.UNSCOPED
-    elif node.form is Form.SELECT and node.children[0].form is Form.NAME:
-        scope = _SCOPES.get(node.children[0].label.lower())
-    name = node.label.lower()
-    return None if scope is None or name in _AD_NAMES else Reference(scope, name, node.label)
+    if not is_reference(node):
+        return None
+    scope = _SCOPES[node.children[0].text.lower()] if node.children else Scope.UNSCOPED
+    return Reference(scope, node.label.lower(), node.label)
 
 
 def _likely_references(text: str) -> Iterator[Reference]:
     """A guess at what an opaque expression reads: its words, those inside strings included."""
     for word in re.findall(r"\b[A-Za-z_]\w*+(?!\s*\()", text, re.ASCII):
-        if word.lower() not in _AD_NAMES and not match_literal(word):
+        if word.lower() not in AD_NAMES and not match_literal(word):
             yield Reference(Scope.ANY, word.lower(), word)
