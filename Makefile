@@ -47,9 +47,10 @@ bench: install pool-tools
 soak: install pool-tools
 	$(BIN)/python -m benchmarks.soak
 
+# atheris has a lock of its own, because it has no wheel for many platforms that the other targets work on.
 fuzz: install
-	$(PIP) atheris==3.0.0
-	$(BIN)/python -m fuzz
+	$(PIP) --require-hashes --requirement requirements-fuzz.lock
+	$(BIN)/python -m fuzz $(if $(SECONDS_EACH),--seconds=$(SECONDS_EACH))
 
 install: $(VENV)/.installed
 	$(if $(HIDDEN),$(PROJECT) .)
@@ -66,7 +67,8 @@ pool-tools:
 	@.ci/need-packages patchelf debian-archive-keyring
 
 # Needs uv. Pinned versions stay as they are unless pyproject.toml rules them out.
-COMPILE := uv pip compile --quiet --universal --python-version=3.11 --generate-hashes --no-header pyproject.toml
+COMPILE := uv pip compile --quiet --universal --python-version=3.11 --generate-hashes --no-header
 lock:
-	$(COMPILE) --output-file=requirements.lock
-	$(COMPILE) --extra=dev --constraint=requirements.lock --output-file=requirements-dev.lock
+	$(COMPILE) pyproject.toml --output-file=requirements.lock
+	$(COMPILE) pyproject.toml --extra=dev --constraint=requirements.lock --output-file=requirements-dev.lock
+	$(COMPILE) fuzz/requirements.in --output-file=requirements-fuzz.lock
