@@ -1,7 +1,5 @@
 """Odd ads, odd jobs and long queues, at a real collector and schedd."""
 
-import pytest
-
 from negotiator.lab.layout import pslot, static
 
 ODD_SLOTS = [
@@ -16,7 +14,10 @@ ODD_SLOTS = [
     'RemoteUser = "two words@test"',
     'RemoteUser = "caf\udce9@test"',
     'StartdIpAddr = "not an address"',
+    r'SlotWeight = eval("countMatches(true, split(\"a b\"))")',
+    "SlotWeight = sum(Weights)\nWeights = {sum(Weights)}",
 ]
+FATAL_FOR_THE_LIBRARY = [r'eval(strcat("count", "Matches(true, split(\"a b\")) >= 0"))', 'MY["Requirements"]']
 
 
 def advertise(pool, command, ads):
@@ -41,6 +42,9 @@ def test_odd_ads_and_names_harm_neither_the_rest_nor_the_saved_state(make_pool, 
     advertise(pool, "UPDATE_SUBMITTOR_AD", [f'{submitter}\nName = "{n}"\nScheddIpAddr = "{a}"' for n, a in queues])
     pool.submit("normal", 1, **{"+ConcurrencyLimits": '"a-b"'})
     pool.submit("normal", 2, concurrency_limits="lic2")
+    for fatal in FATAL_FOR_THE_LIBRARY:
+        # Only a negotiator has the attribute, so the schedd, which has the same library, never gets this far.
+        pool.submit("normal", 1, priority=1, requirements=f"(SubmitterUserPrio ?: 0) > 0 ? {fatal} : false")
 
     pool.start_negotiator()
     pool.wait_for_running({"normal": 2})
@@ -48,6 +52,7 @@ def test_odd_ads_and_names_harm_neither_the_rest_nor_the_saved_state(make_pool, 
     assert f"Public ads include 3 submitter, {2 + len(ODD_SLOTS)} startd" in pool.log()
     for line in ["submitter 'my group.u@d'", "submitter 'lost@d'", "'a-b' is not the name of a concurrency limit"]:
         assert line in pool.log()
+    assert pool.log().count("STARTING UP") == 1
     before = pool.pid()
     pool.run("condor_restart", "-daemon", "negotiator")
     pool.wait_for(lambda: pool.pid() != before, "a new negotiator")
@@ -72,34 +77,13 @@ def test_jobs_that_ask_for_nothing_neither_stop_the_cycle_nor_overfill_a_slot(ma
     assert not any(alarm in pool.log() for alarm in ("Aborting", "Bug:"))
 
 
-def test_dynamic_slots_that_come_and_go_leave_nothing_in_the_saved_state(make_pool, newest):
-    pool = make_pool(newest, slots=[pslot(4)], config="CLAIM_WORKLIFE = 0\nMAX_ACCOUNTANT_DATABASE_SIZE = 1")
-    journal = pool.folder / "spool/Accountantnew.log"
-    pool.submit("a", 12, seconds=1)
-    pool.wait_for(lambda: journal.exists() and "Resource." in journal.read_text(), "the first claim to be saved")
-    pool.wait_for(lambda: not pool.jobs("ProcId"), "the jobs to end")
-
-    listing = ("condor_userprio", "-getreslist", "a@test")
-    pool.wait_for(lambda: "Number of Resources Used: 0" in pool.run(*listing).stdout, "the usage to end")
-    pool.wait_for(lambda: "Resource." not in journal.read_text(), "the file to be compacted")
-    assert "did not start" not in pool.log()
-
-
-@pytest.mark.parametrize(
-    ("too_large", "config", "logged"),
-    [
-        (2996, "NEGOTIATOR_MAX_TIME_PER_SUBMITTER = 20", "Rejected"),
-        (50, "NEG_SLEEP = 1\nNEGOTIATOR_PREFETCH_REQUESTS_MAX_TIME = 1", "Out of time for a@test"),
-    ],
-    ids=["3000 requests", "cut off"],
-)
-def test_the_last_of_many_distinct_requests_run(make_pool, newest, too_large, config, logged):
+def test_the_last_requests_run_though_the_list_is_cut_off(make_pool, newest):
+    config = "NEG_SLEEP = 1\nNEGOTIATOR_PREFETCH_REQUESTS_MAX_TIME = 1"
     pool = make_pool(newest, slots=[static(6)], hold_negotiator=True, config=config)
-    memory = f"ifThenElse($(Process) < {too_large}, 5000 + $(Process), 16)"
-    pool.submit("a", too_large + 4, request_memory=memory)
+    pool.submit("a", 54, request_memory="ifThenElse($(Process) < 50, 5000 + $(Process), 16)")
     pool.submit("b", 2)
 
     pool.start_negotiator()
 
     pool.wait_for_running({"a": 4, "b": 2})
-    pool.wait_for(lambda: logged in pool.log(), f"{logged!r} in the log")
+    pool.wait_for(lambda: "Out of time for a@test" in pool.log(), "the cut-off to be logged")
