@@ -64,6 +64,8 @@ _PLAIN = _Outline(Counter(), False, (), (), (), ())
 
 def hazard(expression: str, *ads: Mapping[str, str]) -> str | None:
     """Why the library must not be given `expression` with these attributes. With eval(), it may read any of them."""
+    if expression.count("(") + sum("".join(ad.values()).count("(") for ad in ads) > MAX_BRACKETS:
+        return TOO_LARGE  # those in strings count too, as eval() may be given them
     return _hazard(expression, *(tuple(zip(ad, map(_stand_in, ad.values()), strict=True)) for ad in ads))
 
 
@@ -89,7 +91,7 @@ def _hazard(expression: str, *attributes: tuple[tuple[str, str], ...]) -> str | 
     ads = [dict(each) for each in attributes]
     formulas = [expression, *(text for ad in ads for text in ad.values() if not match_literal(text))]
     restarts = {node.text: node for text in formulas for node in _outline(text).restarts}
-    if len(restarts) > MAX_CHECKS or sum(text.count("(") for text in formulas) > MAX_BRACKETS:
+    if len(restarts) > MAX_CHECKS:
         return TOO_LARGE
     if _written_out(formulas, ads) > MAX_WRITTEN_OUT:
         return TOO_LARGE

@@ -57,6 +57,8 @@ FATAL = {
     "a match that starts backwards": {"X": r'replaceall("(?<=\Ka)", "aaa", "x")'},
     "a long sum in a string": evaluating("1+" * 500_000 + "1"),
     "deep calls along a chain": chain(390, nested(60, "substr(@, 0)", "@"), '"a"'),
+    "deep calls along a chain of strings": chain(190, "eval(S@)", '"a"')
+    | {f"Sa{n}": '"' + nested(150, "substr(@, 0)", f"a{n}") + '"' for n in range(1, 191)},
     "a doubling sum": chain(60, "sum({@, @})", "1"),
     "a doubling string": chain(20, "strcat(@, @)", f'"{"x" * 10_000}"'),
     "a doubling search for names": chain(60, "@ + @", "z") | {"X": "unresolved(a0)"},
