@@ -1,5 +1,7 @@
 """Kinds of job and of match: several schedds, nice users, the parallel universe, and what a match carries."""
 
+import re
+
 import pytest
 
 from integration.administration import records, wait_for_line
@@ -62,3 +64,18 @@ def test_a_parallel_job_gets_all_its_nodes_and_no_more(make_pool, release, slots
     pool.submit("bea", 2)
     assert_settles_at(pool, {"ann": 1, "bea": 1})
     assert "did not start" not in pool.log()
+
+
+def test_single_job_matches_start_the_very_jobs_that_they_name_within_a_run(make_pool, release):
+    pool = make_pool(release, slots=[static(8)], hold_negotiator=True, config="LIC_LIMIT = 5")
+    pool.submit("ann", 8, concurrency_limits="lic", request_memory="$INT(size)", size="1 + $(Process) / 4")
+    pool.start_negotiator()
+
+    pool.wait_for_running({"ann": 5})
+
+    named = dict(re.findall(r"Matched 1\.(\d) .* (slot\d+@\S+)", pool.log()))
+    assert {
+        str(job["ProcId"]): job["RemoteHost"] for job in pool.jobs("RemoteHost", constraint="JobStatus == 2")
+    } == named
+    assert sorted(named) == list("01234")
+    assert pool.log().partition("Finished Negotiation Cycle")[0].count("(single job)") == 5

@@ -16,7 +16,7 @@ from negotiator.matching.functions import Library
 from negotiator.matching.problems import Problem, ProblemLog
 from negotiator.matching.reach import Reads, Side
 from negotiator.matching.scalars import Compound, Special, Value, is_true, match_literal, to_number, to_python
-from negotiator.matching.sites import Memo
+from negotiator.matching.sites import Memo, Site
 from negotiator.matching.syntax import ParseError, conjuncts, parse
 from negotiator.matching.vectors import NONE, Mask, Rows, Vector, both, either
 from negotiator.matching.what_if import WhatIf
@@ -27,7 +27,7 @@ __all__ = ["Clause", "EvaluationCache", "Problem", "Rows", "Side", "SlotTable", 
 _REQUIREMENTS = "MY.Requirements"
 _NO_JOB = Ad()
 _MEMO_BYTES, _MEMO_BYTES_PER_ROW = 16 << 20, 2048
-_MOST_WHAT_IFS = 256
+_MOST_WHAT_IFS = 512
 
 
 @dataclass(frozen=True, slots=True)
@@ -177,17 +177,17 @@ class SlotTable:
         changes = {name.lower(): text for name, text in changes.items()} if changes else {}
         # Only an expression that has been asked of every row is worth computing for every row.
         if site := self._frame.sites.get((expression, my, truth_only)):
-            value = self._what_if(job, changes).value(site, row, changes)
+            value = self._what_if(site, job, changes).value(row, changes)
             if value is not Special.FAILED and not isinstance(value, Compound):
                 return to_python(value)
         return self._from_library(expression, job, row, my, changes)
 
-    def _what_if(self, job: Ad, names: Iterable[str]) -> WhatIf:
-        key = id(job), *names  # A WhatIf holds its job, which keeps the id from being reused.
+    def _what_if(self, site: Site, job: Ad, names: Iterable[str]) -> WhatIf:
+        key = site, id(job), *names  # A WhatIf holds its job, which keeps the id from being reused.
         if key not in self._what_ifs:
             if len(self._what_ifs) >= _MOST_WHAT_IFS:
                 del self._what_ifs[next(iter(self._what_ifs))]
-            self._what_ifs[key] = WhatIf(self._engine, self._memo, job, names)
+            self._what_ifs[key] = WhatIf(self._engine, self._memo, site, job, names)
         return self._what_ifs[key]
 
     def _from_library(self, expression: str, job: Ad | None, row: int, my: Side, changes: Mapping[str, str]) -> Value:

@@ -5,20 +5,21 @@ comparison of plain numbers; for anything else the answer is FAILED, and the cal
 """
 
 import operator
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from negotiator.matching.engine import Engine
+from negotiator.matching.frames import Frame, Group
 from negotiator.matching.reach import Side
 from negotiator.matching.scalars import Scalar, Special, is_true, literal_value
 from negotiator.matching.sites import Memo, Site
-from negotiator.matching.syntax import Form, ParseError, parse
-from negotiator.matching.vectors import Vector
+from negotiator.matching.syntax import Expression, Form, ParseError, parse
+from negotiator.matching.vectors import ALL, NONE
 from protocol.ad import Ad
 
 _FAILED, _SLOT, _JOB, _OPERATOR = Special.FAILED, Side.SLOT, Side.JOB, Form.OPERATOR
 _NUMBER = (int, float)
-_MOST_FORMULAS = 20
+_MOST_STEPS, _DEEPEST = 500, 30
 _EXACT = 2**53  # below it, Python's arithmetic is the library's
 _ON_NUMBERS: dict[str, Callable[[Any, Any], bool | int | float]] = {
     "<": operator.lt,
@@ -33,54 +34,101 @@ _ON_NUMBERS: dict[str, Callable[[Any, Any], bool | int | float]] = {
 }
 
 
+_Step = Callable[[int], Scalar]
+"""Gives a sub-expression's value on a row."""
+
+
 class WhatIf:
     """For one job, and changes to the attributes with these lower-case `names`. Stale once the table is assigned to."""
 
-    def __init__(self, engine: Engine, memo: Memo, job: Ad, names: Iterable[str]) -> None:
+    def __init__(self, engine: Engine, memo: Memo, site: Site, job: Ad, names: Iterable[str]) -> None:
         self._engine, self._memo, self._job = engine, memo, job
         self._changed = {(_SLOT, name) for name in names}
-        self._unaffected: dict[Site, Vector | Scalar | None] = {}
-        self._changes: dict[str, Scalar | None] = {}
-        self._formulas = 0
+        self._values: dict[str, Scalar] = {}
+        self._steps = 0
+        self._root = self._step(site, 0)
 
-    def value(self, site: Site, row: int, changes: Mapping[str, str]) -> Scalar:
-        self._changes = {name: literal_value(text) for name, text in changes.items()}
-        self._formulas = 0
-        return self._value(site, row)
+    def value(self, row: int, changes: Mapping[str, str]) -> Scalar:
+        for name, text in changes.items():
+            self._values[name] = _FAILED if (value := literal_value(text)) is None else value
+        return self._root(row)
 
-    def _value(self, site: Site, row: int) -> Scalar:
-        try:
-            known = self._unaffected[site]
-        except KeyError:
-            known = self._unaffected[site] = self._if_unaffected(site)
-        if known is not None:
-            return known.at(row) if isinstance(known, Vector) else known
+    def _step(self, site: Site, depth: int) -> _Step:
+        self._steps += 1
+        if self._steps > _MOST_STEPS or depth > _DEEPEST:
+            return _failed
+        if self._changed.isdisjoint(site.reads):
+            vector = self._engine.vector(site, self._job)
+            if self._changed.isdisjoint(site.reads):  # evaluating it may have shown that it reads more
+                return _constant(vector.at(0)) if vector.is_constant else vector.at
         if site.reference:
-            return self._reference(site, row)
-        if site.node.form is not _OPERATOR:
-            return _FAILED
-        sign, operands = site.node.label, site.operands or self._memo.operands(site)
+            return self._reference(site, site.search_order, depth + 1)
+        sign = site.node.label if site.node.form is _OPERATOR else ""
         if sign in ("&&", "||"):
-            return self._junction(operands, row, decisive=sign == "||", truth_only=site.is_conjunction)
-        if len(operands) == 2 and sign in _ON_NUMBERS:
-            a, b = self._value(operands[0], row), self._value(operands[1], row)
-            if isinstance(a, _NUMBER) and isinstance(b, _NUMBER):
-                result = _ON_NUMBERS[sign](a, b)
-                if abs(a) < _EXACT and abs(b) < _EXACT and abs(result) < _EXACT:
-                    return result
+            operands = self._memo.terms(site) if site.is_conjunction else self._memo.operands(site)
+            return _junction([self._step(each, depth + 1) for each in operands], sign == "||", site.is_conjunction)
+        if sign in _ON_NUMBERS and len(operands := self._memo.operands(site)) == 2:
+            return _on_numbers(_ON_NUMBERS[sign], *(self._step(each, depth + 1) for each in operands))
+        return _failed
+
+    def _reference(self, site: Site, sides: Sequence[int], depth: int) -> _Step:
+        name, values = site.name, self._values
+        if not sides:
+            return _failed
+        if (sides[0], name) in self._changed:
+            return lambda row: values[name]
+        if sides[0] == _SLOT:
+            return self._slot_attribute(site, sides[1:], depth)
+        if (text := self._job.text(name)) is None:
+            return self._reference(site, sides[1:], depth)
+        if (value := literal_value(text)) is not None:
+            return _constant(value)
+        return self._formula(site, parse(text), site.frame, _JOB, depth)
+
+    def _slot_attribute(self, site: Site, further_sides: Sequence[int], depth: int) -> _Step:
+        column = site.frame.column(site.name)
+        missing, formulas, literal = column.missing, column.formulas, column.literals.at
+        otherwise = _failed if missing is NONE else self._reference(site, further_sides, depth)
+        groups = [] if formulas is NONE else site.frame.grouping(site.name, column, by_term=site.truth_only).groups
+        formula = _by_group([(each, self._formula(site, each.parsed, each.frame, _SLOT, depth)) for each in groups])
+
+        def step(row: int) -> Scalar:
+            if formulas is ALL or (formulas is not NONE and formulas[row]):
+                return formula(row)
+            return otherwise(row) if missing is ALL or (missing is not NONE and missing[row]) else literal(row)
+
+        return step
+
+    def _formula(self, site: Site, parsed: Expression | ParseError, frame: Frame, side: Side, depth: int) -> _Step:
+        if isinstance(parsed, ParseError):
+            return _failed
+        return self._step(self._memo.site(parsed.root, frame, side, site.truth_only), depth)
+
+
+def _failed(row: int) -> Scalar:
+    return _FAILED
+
+
+def _constant(value: Scalar) -> _Step:
+    return lambda row: value
+
+
+def _on_numbers(operation: Callable[[Any, Any], bool | int | float], left: _Step, right: _Step) -> _Step:
+    def step(row: int) -> Scalar:
+        a, b = left(row), right(row)
+        if isinstance(a, _NUMBER) and isinstance(b, _NUMBER) and abs(a) < _EXACT and abs(b) < _EXACT:
+            result = operation(a, b)
+            if abs(result) < _EXACT:
+                return result
         return _FAILED
 
-    def _if_unaffected(self, site: Site) -> Vector | Scalar | None:
-        if not self._changed.isdisjoint(site.reads):
-            return None
-        vector = self._engine.vector(site, self._job)
-        if not self._changed.isdisjoint(site.reads):  # evaluating it has shown that it reads more
-            return None
-        return vector.at(0) if vector.is_constant else vector
+    return step
 
-    def _junction(self, operands: list[Site], row: int, *, decisive: bool, truth_only: bool) -> Scalar:
+
+def _junction(operands: list[_Step], decisive: bool, truth_only: bool) -> _Step:
+    def step(row: int) -> Scalar:
         for operand in operands:
-            value = self._value(operand, row)
+            value = operand(row)
             if value is decisive:
                 return value
             if type(value) is not bool:
@@ -90,39 +138,17 @@ class WhatIf:
                     return False
         return not decisive
 
-    def _reference(self, site: Site, row: int) -> Scalar:
-        name = site.name
-        for side in site.search_order:
-            if side != _SLOT:
-                text = self._job.text(name)
-            elif name in self._changes:
-                return _FAILED if (changed := self._changes[name]) is None else changed
-            else:
-                text = site.frame.column(name).texts[row]
-            if text is None:
-                continue
-            if (value := literal_value(text)) is not None:
-                return value
-            self._formulas += 1
-            if self._formulas > _MOST_FORMULAS:
-                return _FAILED
-            return self._slot_formula(site, row) if side == _SLOT else self._job_formula(site, text, row)
-        return _FAILED
+    return step
 
-    def _job_formula(self, site: Site, text: str, row: int) -> Scalar:
-        parsed = parse(text)
-        if isinstance(parsed, ParseError):
-            return _FAILED
-        return self._value(self._memo.site(parsed.root, site.frame, _JOB, site.truth_only), row)
 
-    def _slot_formula(self, site: Site, row: int) -> Scalar:
-        """The row is in one group, or in one for each term that must hold."""
+def _by_group(groups: list[tuple[Group, _Step]]) -> _Step:
+    """A row is in one group, or in one for each term that must hold."""
+
+    def step(row: int) -> Scalar:
         value: Scalar = _FAILED
-        for group in site.frame.grouping(site.name, site.frame.column(site.name), by_term=site.truth_only).groups:
-            if (position := group.position(row)) is not None:
-                if isinstance(group.parsed, ParseError):
-                    return _FAILED
-                value = self._value(self._memo.site(group.parsed.root, group.frame, _SLOT, site.truth_only), position)
-                if not is_true(value):
-                    break
+        for group, formula in groups:
+            if (position := group.position(row)) is not None and not is_true(value := formula(position)):
+                break
         return value
+
+    return step

@@ -10,6 +10,7 @@ from negotiator.planning.plan import Ranks
 from negotiator.planning.ranking import Ranker
 
 _FIRST_WINDOW = 256
+_MOST_AHEAD = 16
 
 
 class _Entry(NamedTuple):
@@ -65,7 +66,9 @@ class FreeSearch:
 
     def _restart(self, shun_crowds: bool) -> None:
         self._shun_crowds = shun_crowds
-        self._position = 0
+        self._looked_up_to = 0
+        self._ahead: list[int] = []
+        """Positions before that one which were usable when looked at; the next is last."""
         self._reranked: list[_Entry] = []
 
     def _first(self) -> _Entry | None:
@@ -100,28 +103,37 @@ class FreeSearch:
         if self._reranked and self._reranked[0].row == row:
             heapq.heappop(self._reranked)
         else:
-            self._position += 1
+            self._ahead.pop()
 
     def _is_usable(self, row: int) -> bool:
         shunned = self._shun_crowds and self._partitions.crowded[row]
         return bool(self._market.free[row] and self._allowed[row] and not shunned)
 
     def _next_advertised(self) -> _Entry | None:
-        rows, window = self._order.rows, _FIRST_WINDOW
-        while self._position < len(rows) and not self._is_usable(rows[self._position]):
-            ahead = rows[self._position : self._position + window]
-            usable = self._market.free[ahead] & self._allowed[ahead]
-            if self._shun_crowds:
-                usable &= ~self._partitions.crowded[ahead]
-            if self._demand.needs:
-                usable &= self._partitions.might_fit(self._demand.needs, ahead)
-            first = int(usable.argmax())
-            self._position += first if usable[first] else len(ahead)
-            window *= 4
-        if self._position >= len(rows):
+        rows = self._order.rows
+        while self._ahead and not self._is_usable(rows[self._ahead[-1]]):
+            self._ahead.pop()
+        if not (self._ahead or self._look_ahead()):
             return None
-        pre_job, job, post_job = self._order.ranks[self._position].tolist()
-        return _Entry((-pre_job, -job, -post_job), 0, int(rows[self._position]), 0)
+        position = self._ahead[-1]
+        pre_job, job, post_job = self._order.ranks[position].tolist()
+        return _Entry((-pre_job, -job, -post_job), 0, int(rows[position]), 0)
+
+    def _look_ahead(self) -> bool:
+        """Finds the next few positions in the advertised order whose slots are usable now, if there are any."""
+        window = _FIRST_WINDOW
+        while not self._ahead and self._looked_up_to < len(self._order.rows):
+            start = self._looked_up_to
+            rows = self._order.rows[start : start + window]
+            usable = self._market.free[rows] & self._allowed[rows]
+            if self._shun_crowds:
+                usable &= ~self._partitions.crowded[rows]
+            if self._demand.needs:
+                usable &= self._partitions.might_fit(self._demand.needs, rows)
+            self._ahead = (usable.nonzero()[0][:_MOST_AHEAD][::-1] + start).tolist()
+            self._looked_up_to = self._ahead[0] + 1 if len(self._ahead) == _MOST_AHEAD else start + window
+            window *= 4
+        return bool(self._ahead)
 
     def _option(self, entry: _Entry) -> Option | None:
         demand, row, ranks = self._demand, entry.row, entry.ranks

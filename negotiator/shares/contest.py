@@ -3,9 +3,7 @@
 import heapq
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from enum import IntEnum
 from itertools import count
-from typing import NamedTuple
 
 from negotiator.shares.amounts import Amount
 from negotiator.shares.entitlements import Claimant, Party, entitlements
@@ -14,18 +12,9 @@ from negotiator.shares.entitlements import Claimant, Party, entitlements
 _CONTENDERS_PER_UNIT_OF_SLACK = 64
 
 
-class _Need(IntEnum):
-    WHOLE_SLOT = 0
-    REMAINDER = 1
-    NOTHING = 2
-
-
-class _Place(NamedTuple):
-    """A claimant's place among its siblings; the lowest is next."""
-
-    need: _Need
-    order: tuple[Amount | float, ...]
-    party: Party
+_WHOLE_SLOT, _REMAINDER, _NOTHING = range(3)
+_Place = tuple[int, tuple[Amount | float, ...], Party]
+"""What a claimant lacks, and its order among those who lack the same. Of siblings, the lowest is next."""
 
 
 class Contest:
@@ -67,9 +56,7 @@ class Contest:
         slack = self._unit * (len(self._leaves) // _CONTENDERS_PER_UNIT_OF_SLACK)
         if self._given_up <= slack:
             return True
-        if all(
-            self._places[node].need is _Need.WHOLE_SLOT for node in self._leaves[submitter].lineage() if node.parent
-        ):
+        if all(self._places[node][0] == _WHOLE_SLOT for node in self._leaves[submitter].lineage() if node.parent):
             return True
         self._deal()
         return False
@@ -115,12 +102,17 @@ class Contest:
 
     def _place(self, node: Claimant) -> _Place:
         entitled, carry = self._entitled[node.party], self._carries.get(node.party, 0)
-        if node.held <= self._whole_below[node]:
-            need = _Need.WHOLE_SLOT
-        elif node.held < entitled:
-            return _Place(_Need.REMAINDER, (node.held - entitled - carry, -node.weight), node.party)
+        if _at_most(node.held, self._whole_below[node]):
+            need = _WHOLE_SLOT
+        elif not _at_most(entitled, node.held):
+            return _REMAINDER, (node.held - entitled - carry, -node.weight), node.party
         else:
-            need = _Need.NOTHING
+            need = _NOTHING
         # A correctly rounded quotient keeps order and ties, and compares far faster than a fraction.
         level = float(node.held / (node.weight or 1))
-        return _Place(need, (node.precedence, node.weight == 0, level, -carry, -node.weight), node.party)
+        return need, (node.precedence, node.weight == 0, level, -carry, -node.weight), node.party
+
+
+def _at_most(a: Amount, b: Amount) -> bool:
+    """`a <= b`, which a Fraction takes five times as long to tell."""
+    return a.numerator * b.denominator <= b.numerator * a.denominator

@@ -1,12 +1,12 @@
 """Sending matches and rejections to one queue, never more than its schedd offers to take."""
 
 import time
-from collections import defaultdict, deque
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
 from negotiator.daemon.cycle.gathering import Offer, read_list
+from negotiator.daemon.cycle.idle_jobs import IdleJobs, by_autocluster
 from negotiator.daemon.cycle.match_ads import match_ad, rejection_ad
 from negotiator.daemon.cycle.match_log import MatchLog
 from negotiator.daemon.cycle.talks import Talks
@@ -50,15 +50,6 @@ class Dispatcher(Protocol):
     def withdraw(self, match: Match) -> None: ...
 
 
-@dataclass(slots=True)
-class _Idle:
-    """The offered jobs of one autocluster. Only the first of each run is known by its id."""
-
-    heads: deque[JobId] = field(default_factory=deque)
-    named: JobId | None = None
-    count: int = 0
-
-
 class Courier:
     def __init__(self, talks: Talks, offer: Offer, dispatcher: Dispatcher, log: MatchLog) -> None:
         self.submitter = offer.submitter
@@ -66,7 +57,7 @@ class Courier:
         self.has_waiting_jobs = False
         """Whether the plan leaves any job of this queue without a slot."""
         self._talks, self._dispatcher, self._log = talks, dispatcher, log
-        self._idle = _idle_jobs(offer.offered)
+        self._idle = by_autocluster(offer.offered)
         self._is_fresh = True
         self._batch = self._allowance = offer.batch
         self._batch_began = time.monotonic()
@@ -110,12 +101,11 @@ class Courier:
 
     def _assign(self, match: Match) -> bool:
         idle = self._idle.get(match.autocluster)
-        if not (self._allowance and idle and idle.count and (idle.heads or not match.is_single)):
+        taken = idle.take(needs_own_id=match.is_single) if idle and self._allowance else None
+        if not taken:
             return False
         # Every node of a parallel job has the same id, so that id is still offered after a match.
-        match.names_job_first = bool(idle.heads) and not self.submitter.queue.is_parallel
-        match.job = idle.named = idle.heads.popleft() if idle.heads else idle.named
-        idle.count -= 1
+        match.job, match.names_job_first = taken[0], taken[1] and not self.submitter.queue.is_parallel
         self._allowance -= 1
         return True
 
@@ -150,16 +140,8 @@ class Courier:
             for match in gone:
                 self._dispatcher.withdraw(match)
 
-    async def _idle_now(self, autoclusters: Collection[int]) -> dict[int, _Idle]:
+    async def _idle_now(self, autoclusters: Collection[int]) -> dict[int, IdleJobs]:
         queue = self.submitter.queue
         async with self._talks.open(self.submitter, f"member(AutoClusterId, {literal(sorted(autoclusters))})") as talk:
             ads = await read_list(talk, self._talks.settings.list_size, lambda: self._talks.has_time(queue))
-        return _idle_jobs(Request.read(queue, position, ad) for position, ad in enumerate(ads))
-
-
-def _idle_jobs(requests: Iterable[Request]) -> dict[int, _Idle]:
-    idle: dict[int, _Idle] = defaultdict(_Idle)
-    for request in requests:
-        idle[request.kind.autocluster].heads.append(request.job)
-        idle[request.kind.autocluster].count += request.count
-    return dict(idle)
+        return by_autocluster(Request.read(queue, position, ad) for position, ad in enumerate(ads))
