@@ -1,10 +1,13 @@
 """Times stock's negotiator and ours on the same synthetic pools, and prints the figures side by side."""
 
 import argparse
+import compileall
 import signal
 import sys
 from pathlib import Path
 
+import negotiator
+import protocol
 from benchmarks.results import Results
 from benchmarks.rows import ROWS
 from benchmarks.stage import staged
@@ -19,6 +22,9 @@ def main() -> None:
     options = _options()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # so that the negotiator ends with its pool
     results = Results(options.results)
+    # As an installation has it. The pool's user may be unable to write bytecode, and would compile at every start.
+    for package in (negotiator, protocol):
+        compileall.compile_dir(package.__path__[0], quiet=1)
     try:
         release = find_release(options.htcondor)
         if release.major < _OLDEST_MAJOR:

@@ -9,6 +9,7 @@ from typing import TypeAlias
 
 from benchmarks.stage import PATIENCE, Stage
 from negotiator.lab.errors import LabError
+from negotiator.lab.keeper import descendants
 from negotiator.lab.layout import daemon_name
 
 Figures: TypeAlias = dict[str, float]
@@ -104,5 +105,7 @@ def collector_floor(stage: Stage) -> Figures:
     for _ in range(3):
         cpu, started = cpu_seconds(collector), time.monotonic()
         size = stage.drain_slot_ads()
-        runs.append((cpu_seconds(collector) - cpu, time.monotonic() - started))
+        seconds = time.monotonic() - started
+        stage.pool.wait_for(lambda: not descendants(collector), "the collector to reap its worker")
+        runs.append((cpu_seconds(collector) - cpu, seconds))
     return {"floor_cpu_s": min(run[0] for run in runs), "floor_wall_s": min(run[1] for run in runs), "mb": size / 1e6}

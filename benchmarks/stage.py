@@ -26,6 +26,8 @@ _KNOBS = f"""
 USE_SHARED_PORT = false
 SEC_USE_FAMILY_SESSION = false
 CLASSAD_LIFETIME = 86400
+# As by default. A collector that cannot fork answers nobody else while it sends the slot ads.
+COLLECTOR_QUERY_WORKERS = 4
 ALLOW_ADVERTISE_STARTD = {HOST}
 
 # The schedd offers every job. Its matches queue up behind one claim request that is never answered,

@@ -74,8 +74,7 @@ def test_single_job_matches_start_the_very_jobs_that_they_name_within_a_run(make
     pool.wait_for_running({"ann": 5})
 
     named = dict(re.findall(r"Matched 1\.(\d) .* (slot\d+@\S+)", pool.log()))
-    assert {
-        str(job["ProcId"]): job["RemoteHost"] for job in pool.jobs("RemoteHost", constraint="JobStatus == 2")
-    } == named
+    running = pool.jobs("RemoteHost", constraint="JobStatus == 2")
+    assert {str(job["ProcId"]): job["RemoteHost"] for job in running} == named
     assert sorted(named) == list("01234")
     assert pool.log().partition("Finished Negotiation Cycle")[0].count("(single job)") == 5

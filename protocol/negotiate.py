@@ -17,12 +17,12 @@ from protocol.stream import Reader, Stream, deadline
 
 
 def _job_list(stream: Stream) -> Callable[[], Awaitable[Reader]]:
-    """`stream.receive`, with a limit on all the messages of one list together."""
+    """`stream.receive`, with a limit on the size of one list's messages together. The caller limits their time."""
     size = 0
 
     async def receive() -> Reader:
         nonlocal size
-        message = await stream.receive()
+        message = await stream.receive(timed=False)
         size += message.remaining
         if size > limits.JOB_LIST_BYTES:
             raise TooLarge(f"a list of jobs from {stream.peer.address} is larger than {limits.JOB_LIST_BYTES} bytes")

@@ -4,7 +4,7 @@ import asyncio
 import select
 import socket
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, nullcontext, suppress
 from typing import Self
 
 from protocol import limits
@@ -18,6 +18,7 @@ from protocol.values import AdList, NoTrailer, Reader, WireValue, encode
 __all__ = ["NoTrailer", "Reader", "Stream", "deadline"]
 
 _CHUNK = 64 * limits.KIB
+_READS_PER_TURN = 4
 
 
 @asynccontextmanager
@@ -51,6 +52,7 @@ class Stream:
         self.bulk = False  # Set once a daemon that we chose has passed the handshake: its replies may be large.
         self._socket = connection
         self._outgoing = bytearray()
+        self._reads = 0
         self._put_back: Reader | None = None
 
     def __enter__(self) -> Self:
@@ -109,14 +111,14 @@ class Stream:
         """Make the rest of a message the result of the next `receive`."""
         self._put_back = reader
 
-    async def receive(self) -> Reader:
-        """The next message, which must arrive whole within the timeout."""
+    async def receive(self, timed: bool = True) -> Reader:
+        """The next message, which must arrive whole within the timeout, unless the caller has a deadline of its own."""
         if self._put_back:
             reader, self._put_back = self._put_back, None
             return reader
         data, last = self.framer.next_packet() or (b"", False)
         if not last:
-            async with deadline(self.timeout, f"{self.peer.address} to answer"):
+            async with deadline(self.timeout, f"{self.peer.address} to answer") if timed else nullcontext():
                 data = await self._complete(bytearray(data))
         self._check_size(len(data))
         return Reader(data, self.framer.encrypted, self.bulk)
@@ -150,8 +152,10 @@ class Stream:
             raise TooLarge(f"a message from {self.peer.address} is larger than {limit} bytes")
 
     async def _read(self) -> None:
-        # A socket that always has data would otherwise never let another task run.
-        await asyncio.sleep(0)
+        self._reads += 1
+        if self._reads % _READS_PER_TURN == 0:
+            # A socket that always has data would otherwise never let another task run.
+            await asyncio.sleep(0)
         try:
             data = await asyncio.get_running_loop().sock_recv(self._socket, _CHUNK)
         except OSError as error:

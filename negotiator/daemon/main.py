@@ -33,6 +33,8 @@ from protocol.peer import OUR_VERSION
 FAILED = 4
 """Stock's status for a fatal error. The master starts us again after a pause."""
 
+_SWITCH_SECONDS = 0.0005
+
 log = structlog.get_logger()
 
 
@@ -62,6 +64,8 @@ def _run(flags: Flags) -> int:
         daemon = Daemon(flags, source, Settings.read(config), logs, inheritance)
         if flags.background and not inheritance:
             _detach()
+        # While a plan is made, a command waits this long for the interpreter after each of its system calls.
+        sys.setswitchinterval(_SWITCH_SECONDS)
         return asyncio.new_event_loop().run_until_complete(daemon.run())
     except (ConfigError, SettingError, JournalError, ProtocolError, OSError) as error:
         log.error(f"ERROR: {error}")

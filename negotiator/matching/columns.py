@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from operator import getitem
 from typing import Any, Self
 
 import numpy as np
@@ -82,6 +83,7 @@ class Columns:
     def __init__(self, ads: Sequence[Ad], earlier: "Columns | None" = None) -> None:
         self.ads = ads
         self._layout_of_row, self._layouts = factorize([ad.layout for ad in ads])
+        self._all_texts = [ad.texts or ("",) for ad in ads]
         self.names: set[str] = set().union(*(layout.positions for layout in self._layouts))
         self._built: dict[str, Column] = {}
         row_of = {id(ad): row for row, ad in enumerate(earlier.ads)} if earlier else {}
@@ -101,6 +103,8 @@ class Columns:
 
     def _texts(self, name: str, rows: Rows | None) -> list[str | None]:
         codes = self._layout_of_row if rows is None else self._layout_of_row[rows]
-        positions = np.array([layout.positions.get(name, -1) for layout in self._layouts])[codes].tolist()
-        ads = self.ads if rows is None else map(self.ads.__getitem__, rows.tolist())
-        return [None if position < 0 else ad.texts[position] for ad, position in zip(ads, positions, strict=True)]
+        positions = np.array([layout.positions.get(name, -1) for layout in self._layouts])[codes]
+        of_rows = self._all_texts if rows is None else map(self._all_texts.__getitem__, rows.tolist())
+        texts = np.fromiter(map(getitem, of_rows, positions.tolist()), object, len(positions))
+        texts[positions < 0] = None
+        return texts.tolist()  # type: ignore[no-any-return]

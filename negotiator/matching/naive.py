@@ -1,7 +1,7 @@
 """SlotTable's answers the slow way, from the library on whole ads: the oracle that tests compare it with."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
 import classad2
@@ -9,19 +9,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from negotiator.matching import library
+from negotiator.matching.columns import Columns
 from negotiator.matching.scalars import Value, is_true, match_literal, to_number, to_python
 from negotiator.matching.shapes import shape_of
 from negotiator.matching.syntax import library_source
-from negotiator.matching.table import Clause, EvaluationCache, Problem, Rows, Side, SlotTable, terms
+from negotiator.matching.table import Changes, Clause, EvaluationCache, Problem, Rows, Side, SlotTable, terms
 from protocol.ad import Ad
 
 
 class NaiveTable(SlotTable):
     """It inherits only `reads`, which is a matter of structure, and finds no problems."""
 
-    def __init__(self, ads: Sequence[Ad], now: int, cache: EvaluationCache | None = None) -> None:
+    def __init__(self, ads: Sequence[Ad] | Columns, now: int, cache: EvaluationCache | None = None) -> None:
         super().__init__(ads, now, cache)
-        self._slots = list(ads)
+        self._slots = list(self._ads)
 
     @property
     def problems(self) -> list[Problem]:
@@ -58,12 +59,12 @@ class NaiveTable(SlotTable):
         row: int,
         *,
         my: Side = Side.SLOT,
-        changes: Mapping[str, str] | None = None,
+        changes: Changes | None = None,
     ) -> Value:
         ads = self._slot(row, changes), self._job(job or Ad())
         return to_python(library.run(library_source(expression, self._now), ads[my], ads[1 - my]))
 
-    def matches_one(self, job: Ad, row: int, changes: Mapping[str, str] | None = None) -> bool:
+    def matches_one(self, job: Ad, row: int, changes: Changes | None = None) -> bool:
         try:
             return bool(self._job(job).symmetricMatch(self._slot(row, changes)))
         except (classad2.ClassAdException, UnicodeDecodeError):
@@ -89,8 +90,8 @@ class NaiveTable(SlotTable):
     def _each(self, rows: Rows | Sequence[int] | None) -> Iterable[int]:
         return range(len(self._slots)) if rows is None else map(int, rows)
 
-    def _slot(self, row: int, changes: Mapping[str, str] | None) -> library.ParsedAd:
-        slot = self._slots[row].updated(changes) if changes else self._slots[row]
+    def _slot(self, row: int, changes: Changes | None) -> library.ParsedAd:
+        slot = self._slots[row].updated(Ad.of(changes)) if changes else self._slots[row]
         return _whole_ad(Side.SLOT, slot.names, slot.texts, self._now)
 
     def _job(self, job: Ad) -> library.ParsedAd:

@@ -1,6 +1,6 @@
 """The slots of one cycle, against which expressions are evaluated many rows at a time."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -19,10 +19,10 @@ from negotiator.matching.scalars import Compound, Special, Value, is_true, match
 from negotiator.matching.sites import Memo, Site
 from negotiator.matching.syntax import ParseError, conjuncts, parse
 from negotiator.matching.vectors import NONE, Mask, Rows, Vector, both, either
-from negotiator.matching.what_if import WhatIf
-from protocol.ad import Ad
+from negotiator.matching.what_if import Changes, WhatIf
+from protocol.ad import Ad, literal
 
-__all__ = ["Clause", "EvaluationCache", "Problem", "Rows", "Side", "SlotTable", "Tables"]
+__all__ = ["Changes", "Clause", "EvaluationCache", "Problem", "Rows", "Side", "SlotTable", "Tables"]
 
 _REQUIREMENTS = "MY.Requirements"
 _NO_JOB = Ad()
@@ -47,7 +47,7 @@ class SlotTable:
     """
 
     def __init__(self, ads: Sequence[Ad] | Columns, now: int, cache: EvaluationCache | None = None) -> None:
-        columns = ads if isinstance(ads, Columns) else Columns(ads)
+        self._columns = columns = ads if isinstance(ads, Columns) else Columns(ads)
         self._ads, self._now = columns.ads, now
         self._cache = EvaluationCache() if cache is None else cache
         self._frame = WholeFrame(columns)
@@ -65,9 +65,9 @@ class SlotTable:
     def __len__(self) -> int:
         return len(self._ads)
 
-    def of_others(self, ads: Sequence[Ad]) -> Self:
-        """A table of other ads, at the same moment."""
-        return type(self)(ads, self._now, self._cache)
+    def taken(self, rows: Iterable[int]) -> Self:
+        """A table of these rows, without the assignments."""
+        return type(self)(Columns([self._ads[row] for row in rows], self._columns), self._now, self._cache)
 
     @property
     def problems(self) -> list[Problem]:
@@ -129,12 +129,12 @@ class SlotTable:
         row: int,
         *,
         my: Side = Side.SLOT,
-        changes: Mapping[str, str] | None = None,
+        changes: Changes | None = None,
     ) -> Value:
         """The value on one slot, as if it had these `changes`."""
         return self._one(expression, _NO_JOB if job is None else job, row, my, changes, truth_only=False)
 
-    def matches_one(self, job: Ad, row: int, changes: Mapping[str, str] | None = None) -> bool:
+    def matches_one(self, job: Ad, row: int, changes: Changes | None = None) -> bool:
         return self._one(BOTH_REQUIREMENTS, job, row, Side.JOB, changes, truth_only=True) is True
 
     def reads(self, expression: str, job: Ad | None, *, my: Side = Side.SLOT) -> frozenset[str]:
@@ -171,10 +171,8 @@ class SlotTable:
             return Vector.of_truth(NONE)
         return self._engine.run(expression, _NO_JOB if job is None else job, my, self._frame, truth_only=truth_only)
 
-    def _one(
-        self, expression: str, job: Ad, row: int, my: Side, changes: Mapping[str, str] | None, *, truth_only: bool
-    ) -> Value:
-        changes = {name.lower(): text for name, text in changes.items()} if changes else {}
+    def _one(self, expression: str, job: Ad, row: int, my: Side, changes: Changes | None, *, truth_only: bool) -> Value:
+        changes = changes or {}
         # Only an expression that has been asked of every row is worth computing for every row.
         if site := self._frame.sites.get((expression, my, truth_only)):
             value = self._what_if(site, job, changes).value(row, changes)
@@ -190,7 +188,7 @@ class SlotTable:
             self._what_ifs[key] = WhatIf(self._engine, self._memo, site, job, names)
         return self._what_ifs[key]
 
-    def _from_library(self, expression: str, job: Ad | None, row: int, my: Side, changes: Mapping[str, str]) -> Value:
+    def _from_library(self, expression: str, job: Ad | None, row: int, my: Side, changes: Changes) -> Value:
         slot, job = _SlotView(self._ads[row], self._frame, row, changes), _NO_JOB if job is None else job
         outcome = self._cache.outcome(expression, (slot, job) if my is Side.SLOT else (job, slot), self._now)
         self._problems.add_faults(outcome.faults, my, int(row), job)
@@ -256,12 +254,12 @@ class _SlotView:
 
     __slots__ = ("_ad", "_changes", "_frame", "_row")
 
-    def __init__(self, ad: Ad, frame: WholeFrame, row: int, changes: Mapping[str, str]) -> None:
+    def __init__(self, ad: Ad, frame: WholeFrame, row: int, changes: Changes) -> None:
         self._ad, self._frame, self._row, self._changes = ad, frame, row, changes
 
     def text(self, name: str) -> str | None:
         if name in self._changes:
-            return self._changes[name]
+            return literal(self._changes[name])
         if name in self._frame.assigned:
             text: str | None = self._frame.column(name).texts[self._row]
             return text

@@ -34,12 +34,14 @@ _ON_NUMBERS: dict[str, Callable[[Any, Any], bool | int | float]] = {
 }
 
 
+Changes = Mapping[str, float]
+"""New amounts, by lower-case attribute name."""
 _Step = Callable[[int], Scalar]
 """Gives a sub-expression's value on a row."""
 
 
 class WhatIf:
-    """For one job, and changes to the attributes with these lower-case `names`. Stale once the table is assigned to."""
+    """For one job, and changes to the attributes with these `names`. Stale once the table is assigned to."""
 
     def __init__(self, engine: Engine, memo: Memo, site: Site, job: Ad, names: Iterable[str]) -> None:
         self._engine, self._memo, self._job = engine, memo, job
@@ -48,9 +50,8 @@ class WhatIf:
         self._steps = 0
         self._root = self._step(site, 0)
 
-    def value(self, row: int, changes: Mapping[str, str]) -> Scalar:
-        for name, text in changes.items():
-            self._values[name] = _FAILED if (value := literal_value(text)) is None else value
+    def value(self, row: int, changes: Changes) -> Scalar:
+        self._values.update(changes)
         return self._root(row)
 
     def _step(self, site: Site, depth: int) -> _Step:
@@ -109,8 +110,12 @@ def _failed(row: int) -> Scalar:
     return _FAILED
 
 
+def _true(row: int) -> Scalar:
+    return True
+
+
 def _constant(value: Scalar) -> _Step:
-    return lambda row: value
+    return _true if value is True else lambda row: value
 
 
 def _on_numbers(operation: Callable[[Any, Any], bool | int | float], left: _Step, right: _Step) -> _Step:
@@ -126,6 +131,8 @@ def _on_numbers(operation: Callable[[Any, Any], bool | int | float], left: _Step
 
 
 def _junction(operands: list[_Step], decisive: bool, truth_only: bool) -> _Step:
+    operands = [operand for operand in operands if decisive or operand is not _true]
+
     def step(row: int) -> Scalar:
         for operand in operands:
             value = operand(row)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Mapping
 from functools import lru_cache
 
-from protocol.ad import Ad, literal
+from protocol.ad import Ad
 
 Resources = Mapping[str, float]
 """Amounts by lower-case resource name."""
@@ -56,5 +56,6 @@ def fits(needed: Resources, left: Resources) -> bool:
     return all(amount <= left[name] for name, amount in needed.items())
 
 
-def as_attributes(resources: Resources) -> dict[str, str]:
-    return {name: str(int(amount)) if amount == int(amount) else literal(amount) for name, amount in resources.items()}
+def as_advertised(resources: Resources) -> dict[str, float]:
+    """A startd gives whole amounts as integers."""
+    return {name: int(amount) if amount % 1 == 0 else amount for name, amount in resources.items()}

@@ -133,7 +133,7 @@ class Evictions:
             freed = carving.resources_of(self._market.ads[child])
             left = {name: amount + freed.get(name, 0) for name, amount in left.items()}
             cut = self._partitions.cut(row, demand.job, demand.needs, left)
-            if cut is not None and self._market.table.matches_one(demand.job, row, carving.as_attributes(left)):
+            if cut is not None and self._market.table.matches_one(demand.job, row, carving.as_advertised(left)):
                 claim = claim_on(self._market, demand, row, self._partitions.weight(row, cut))
                 return Option(row, Ranks(0, 0, 0), claim, cut, tuple(children[:count]))
         return None

@@ -10,7 +10,7 @@ from negotiator.planning.plan import Ranks
 from negotiator.planning.ranking import Ranker
 
 _FIRST_WINDOW = 256
-_MOST_AHEAD = 16
+_MOST_AHEAD = 8
 
 
 class _Entry(NamedTuple):
@@ -67,8 +67,8 @@ class FreeSearch:
     def _restart(self, shun_crowds: bool) -> None:
         self._shun_crowds = shun_crowds
         self._looked_up_to = 0
-        self._ahead: list[int] = []
-        """Positions before that one which were usable when looked at; the next is last."""
+        self._ahead: list[_Entry] = []
+        """The slots before that position which were usable when looked at; the next is last."""
         self._reranked: list[_Entry] = []
 
     def _first(self) -> _Entry | None:
@@ -110,28 +110,24 @@ class FreeSearch:
         return bool(self._market.free[row] and self._allowed[row] and not shunned)
 
     def _next_advertised(self) -> _Entry | None:
-        rows = self._order.rows
-        while self._ahead and not self._is_usable(rows[self._ahead[-1]]):
+        while self._ahead and not self._is_usable(self._ahead[-1].row):
             self._ahead.pop()
-        if not (self._ahead or self._look_ahead()):
-            return None
-        position = self._ahead[-1]
-        pre_job, job, post_job = self._order.ranks[position].tolist()
-        return _Entry((-pre_job, -job, -post_job), 0, int(rows[position]), 0)
+        return self._ahead[-1] if self._ahead or self._look_ahead() else None
 
     def _look_ahead(self) -> bool:
-        """Finds the next few positions in the advertised order whose slots are usable now, if there are any."""
-        window = _FIRST_WINDOW
-        while not self._ahead and self._looked_up_to < len(self._order.rows):
-            start = self._looked_up_to
-            rows = self._order.rows[start : start + window]
+        """Finds the next few slots of the advertised order that are usable now, if there are any."""
+        order, window = self._order, _FIRST_WINDOW
+        while not self._ahead and (start := self._looked_up_to) < len(order.rows):
+            rows = order.rows[start : start + window]
             usable = self._market.free[rows] & self._allowed[rows]
             if self._shun_crowds:
                 usable &= ~self._partitions.crowded[rows]
             if self._demand.needs:
                 usable &= self._partitions.might_fit(self._demand.needs, rows)
-            self._ahead = (usable.nonzero()[0][:_MOST_AHEAD][::-1] + start).tolist()
-            self._looked_up_to = self._ahead[0] + 1 if len(self._ahead) == _MOST_AHEAD else start + window
+            found = usable.nonzero()[0][:_MOST_AHEAD][::-1] + start
+            self._looked_up_to = int(found[0]) + 1 if len(found) == _MOST_AHEAD else start + window
+            entries = zip((-order.ranks[found]).tolist(), order.rows[found].tolist(), strict=True)
+            self._ahead = [_Entry(tuple(negated_ranks), 0, row, 0) for negated_ranks, row in entries]
             window *= 4
         return bool(self._ahead)
 

@@ -15,7 +15,7 @@ from negotiator.planning.plan import Grant
 from negotiator.planning.policy import Weighing
 from negotiator.planning.slots import usable_weight
 from negotiator.shares.amounts import Amount
-from protocol.ad import Ad
+from protocol.ad import Ad, literal
 
 CROWD = 8
 """A slot's separate matches go out about a second apart. Past this many, emptier machines are tried first."""
@@ -27,8 +27,8 @@ class Partition:
     consuming: bool
     """Whether a consumption policy, not the job, says what is taken."""
     grants: list[Grant] = field(default_factory=list)
-    changes: dict[str, str] = field(default_factory=dict)
-    """What is left, as attributes; empty while the slot is as advertised."""
+    changes: Resources = field(default_factory=dict)
+    """What is left, as the startd would advertise it; empty while the slot is as advertised."""
     separate_matches: int = 0
 
 
@@ -68,7 +68,8 @@ class Partitions:
 
     def has_room(self, row: int, needed: Resources | None) -> bool:
         """`might_fit` for one slot."""
-        return needed is None or all(self._left[name][row] >= amount for name, amount in needed.items())
+        partition = self.at[row]
+        return needed is None or partition.consuming or all(needed[n] <= left for n, left in partition.left.items())
 
     def might_fit(self, needed: Resources, rows: Rows) -> Mask:
         """A quick test. Static slots, and those with a consumption policy, always pass."""
@@ -81,7 +82,7 @@ class Partitions:
     def cut(self, row: int, job: Ad, fixed: Resources | None, left: Resources | None = None) -> Resources | None:
         """What the job would take from the slot; None if it does not fit in what is left, or in `left`."""
         partition, table = self.at[row], self._market.table
-        changes = partition.changes if left is None else carving.as_attributes(left)
+        changes = partition.changes if left is None else carving.as_advertised(left)
         left = left or partition.left
         needed: Resources | None
         if partition.consuming:
@@ -103,7 +104,7 @@ class Partitions:
         machine = None if self._weight_reads <= resources.keys() else row
         key = machine, self._market.ads[row].text("SlotWeight"), *resources.items()
         if key not in self._weights:
-            value = self._market.table.value("SlotWeight", None, row, changes=carving.as_attributes(resources))
+            value = self._market.table.value("SlotWeight", None, row, changes=carving.as_advertised(resources))
             self._weights[key] = usable_weight(value)
         return self._weights[key]
 
@@ -115,7 +116,7 @@ class Partitions:
         earlier.append(grant)
         # What evictions free beyond the job's needs is not there until the victims have left.
         partition.left = {name: 0 if grant.victims else amount - cut[name] for name, amount in partition.left.items()}
-        partition.changes = carving.as_attributes(partition.left)
+        partition.changes = carving.as_advertised(partition.left)
         self.crowded[row] = partition.separate_matches >= CROWD
         self._publish(row)
 
@@ -136,9 +137,12 @@ class Partitions:
 
     @cached_property
     def _drained(self) -> SlotTable:
-        ads = (self._market.ads[row] for row in self.at)
-        whole = [ad.updated(carving.as_attributes(carving.resources_of(ad, "TotalSlot"))) for ad in ads]
-        return self._market.table.of_others(whole)
+        totals = [carving.as_advertised(carving.resources_of(self._market.ads[row], "TotalSlot")) for row in self.at]
+        table = self._market.table.taken(self.at)
+        for name in set().union(*totals):
+            rows = [row for row, total in enumerate(totals) if name in total]
+            table.assign(name, rows, [literal(totals[row][name]) for row in rows])
+        return table
 
     @cached_property
     def _price_classes(self) -> Rows:

@@ -1,12 +1,11 @@
 """The order of slots for a job: pre-job rank, job rank, post-job rank, vacancy, preemption rank, name."""
 
 import math
-from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
-from negotiator.matching.table import Side
+from negotiator.matching.table import Changes, Side
 from negotiator.planning.market import Market, Numbers, Rows
 from negotiator.planning.plan import Ranks
 from negotiator.planning.policy import Ranking
@@ -61,7 +60,7 @@ class Ranker:
                 ranks[index] = or_else(self._table.numbers(text, job, rows, my=my), unusable)
         return ranks
 
-    def after_changes(self, job: Ad, order: Ranked, row: int, before: Ranks, changes: Mapping[str, str]) -> Ranks:
+    def after_changes(self, job: Ad, order: Ranked, row: int, before: Ranks, changes: Changes) -> Ranks:
         """The ranks of a slot once these attributes of it have changed."""
         ranks = list(before[:3])
         for index, ((text, my, unusable), read) in enumerate(zip(self._ranks, order.reads, strict=True)):

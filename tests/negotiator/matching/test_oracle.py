@@ -47,6 +47,10 @@ def expression_from(rng, depth=3, leaves=REFERENCES * 2 + LITERALS + COMPOUNDS):
     return pattern.format(*(expression_from(rng, depth - 1, leaves) for _ in range(pattern.count("{}"))))
 
 
+def amounts_from(rng, count):
+    return {name.lower(): rng.choice([0, 1, 3, -2, 4.5, 0.1, 2**53 + 1, 1e300]) for name in rng.sample(NAMES, count)}
+
+
 def ads_from(rng, count):
     """Ads that share a few texts for each attribute, some of them of one shape."""
     attributes = [{} for _ in range(count)]
@@ -153,7 +157,7 @@ def test_no_answer_is_stale_when_slots_come_change_and_go_between_cycles(rng):
 @given(randoms)
 def test_single_slots_get_the_library_s_answers_from_a_cache_that_outlives_the_table(rng):
     slots, jobs, expression = ads_from(rng, 3), ads_from(rng, 2), expression_from(rng)
-    changes = {name: rng.choice(LITERALS) for name in rng.sample(NAMES, rng.randrange(3))}
+    changes = amounts_from(rng, rng.randrange(3))
     cache = EvaluationCache()
 
     for now in (NOW, NOW + 60):
@@ -187,9 +191,7 @@ def test_a_slot_with_changes_gets_the_library_s_answers_once_the_whole_table_has
 
     for job in (ad_from("true"), ad_from(policies[2]), *ads_from(rng, 1)):
         for row, my in enumerate(rng.choices(list(Side), k=5)):
-            changes = {
-                name: rng.choice(rng.choice([numbers, numbers, LITERALS, NAMES])) for name in rng.sample(NAMES, 2)
-            }
+            changes = amounts_from(rng, 2)
             note(ascii((dict(slots[row]), changes, dict(job), expression)))
             assert table.matches_one(job, row, changes) == oracle.matches_one(job, row, changes)
             ours, theirs = (each.value(expression, job, row, my=my, changes=changes) for each in (table, oracle))

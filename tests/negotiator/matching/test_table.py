@@ -29,7 +29,7 @@ def test_both_sides_must_agree_to_a_match():
 
     assert table.matches(JOB).tolist() == [False, False, True, True, False]
     assert table.matches(JOB, np.array([1, 3])).tolist() == [False, True]
-    assert table.matches_one(JOB, 4, {"MEMORY": "3"})
+    assert table.matches_one(JOB, 4, {"memory": 3})
 
 
 def test_a_table_without_rows_gives_empty_answers():
@@ -167,7 +167,7 @@ def test_cutting_a_slot_down_needs_no_library_call(library_calls):
     table = SlotTable(slots(9, Start="MY.Memory > 0 && (TARGET.Spare =?= undefined || Memory > Spare)"), NOW)
     table.matches(JOB)
 
-    assert [table.matches_one(JOB, 8, {"Memory": str(left)}) for left in (4, 2, 0)] == [True, True, False]
+    assert [table.matches_one(JOB, 8, {"memory": left}) for left in (4, 2, 0)] == [True, True, False]
     assert library_calls == []
 
 
