@@ -228,7 +228,7 @@ class Cells:
     @classmethod
     def of(cls, scalars: Sequence[Scalar]) -> Self:
         cells = cls(len(scalars))
-        kinds = list(map(_kind_of, scalars))
+        kinds = [_KIND_OF_TYPE.get(type(scalar)) or _kind_of(scalar) for scalar in scalars]
         cells._kinds[:] = kinds
         for kind in set(kinds):
             if (data := cells._array(kind)) is not None:

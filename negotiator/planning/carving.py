@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from functools import lru_cache
+from operator import le
 
 from protocol.ad import Ad
 
@@ -43,17 +44,21 @@ def needs(names: Resources, evaluate: Callable[[str], object]) -> dict[str, floa
     return result
 
 
-def rounded(needed: Resources, left: Resources) -> dict[str, float]:
-    """What a startd cuts for these needs: whole quanta, at least one, as far as there is room."""
-    cut = dict(needed)
-    for name, quantum in _QUANTA.items():
-        if name in cut:
-            cut[name] = min(max(1, math.ceil(cut[name] / quantum)) * quantum, max(left[name], cut[name]))
+def cut_for(needed: Resources, left: Resources) -> dict[str, float] | None:
+    """What a startd cuts for these needs, if they fit: whole quanta, at least one, as far as there is room."""
+    cut = {}
+    for name, room in left.items():
+        amount = needed.get(name, 0)
+        if amount > room:
+            return None
+        if quantum := _QUANTA.get(name):
+            amount = (math.ceil(amount / quantum) or 1) * quantum
+        cut[name] = amount if amount < room else room
     return cut
 
 
 def fits(needed: Resources, left: Resources) -> bool:
-    return all(amount <= left[name] for name, amount in needed.items())
+    return all(map(le, map(needed.__getitem__, left), left.values()))
 
 
 def as_advertised(resources: Resources) -> dict[str, float]:

@@ -69,7 +69,7 @@ class Partitions:
     def has_room(self, row: int, needed: Resources | None) -> bool:
         """`might_fit` for one slot."""
         partition = self.at[row]
-        return needed is None or partition.consuming or all(needed[n] <= left for n, left in partition.left.items())
+        return needed is None or partition.consuming or carving.fits(needed, partition.left)
 
     def might_fit(self, needed: Resources, rows: Rows) -> Mask:
         """A quick test. Static slots, and those with a consumption policy, always pass."""
@@ -88,13 +88,11 @@ class Partitions:
         if partition.consuming:
             needed = carving.needs(left, lambda name: table.value(f"Consumption{name}", job, row, changes=changes))
             return needed if needed and any(needed.values()) and carving.fits(needed, left) else None
-        if fixed is None:
+        if (needed := fixed) is None:
             needed = carving.needs(
                 left, lambda name: table.value(f"MY.Request{name}", job, row, my=Side.JOB, changes=changes)
             )
-        else:
-            needed = {name: fixed.get(name, 0) for name in left}
-        return carving.rounded(needed, left) if needed is not None and carving.fits(needed, left) else None
+        return None if needed is None else carving.cut_for(needed, left)
 
     def weight(self, row: int, resources: Resources) -> Amount:
         """The weight of a dynamic slot of this size."""
@@ -159,5 +157,5 @@ class Partitions:
         partition = self.at[row]
         for name, amount in partition.left.items():
             self._left[name][row] = np.inf if partition.consuming else amount
-        if any(partition.left.get(name, 1) <= 0 for name in carving.ESSENTIAL):
-            self._market.free[row] = False
+            if amount <= 0 and name in carving.ESSENTIAL:
+                self._market.free[row] = False

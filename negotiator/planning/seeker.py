@@ -62,6 +62,8 @@ class Seeker:
             return free
         if self._targets is None:
             self._targets = ground.evictions.targets(demand, self._allowed)
+        if free and not len(self._targets.rows):
+            return free
         claimed = ground.evictions.best(demand, self._targets, Merit.FULL, self._admit)
         if free:
             return claimed if claimed and claimed.ranks > free.ranks else free

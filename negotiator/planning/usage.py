@@ -1,7 +1,7 @@
 """Who holds what, and whether one more claim fits under every cap."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from negotiator.planning.limits import units
@@ -37,6 +37,7 @@ class Usage:
         }
         self._parties: dict[str, tuple[Party, ...]] = {}
         self._charges: dict[Claim, dict[Account, Amount]] = {}
+        self._capped: dict[Claim, bool] = {}
         self._count(snapshot)
 
     def parties(self, submitter: str) -> tuple[Party, ...]:
@@ -69,6 +70,8 @@ class Usage:
         self, claim: Claim, replaces: Sequence[Claim] = (), regrouped: bool = False
     ) -> CeilingReached | QuotaReached | LimitReached | None:
         """The first cap that `claim` would break."""
+        if not self._meets_a_cap(claim):
+            return None
         for account, amount in self.growth(claim, replaces):
             cap, in_use = self.cap(account, regrouped), self.committed[account]
             if cap is not None and in_use + amount > cap:
@@ -83,13 +86,20 @@ class Usage:
         """Whether a ceiling or a quota bounds this submitter's weight."""
         return any(self.cap(account, regrouped) is not None for account in self._charges_of(Claim(submitter, 0)))
 
-    def growth(self, claim: Claim, replaces: Sequence[Claim]) -> Iterator[tuple[Account, Amount]]:
-        """By how much each account rises."""
-        for account, amount in self._charges_of(claim).items():
-            for victim in replaces:
-                amount -= self._charges_of(victim).get(account, 0)
-            if amount > 0:
-                yield account, amount
+    def growth(self, claim: Claim, replaces: Sequence[Claim]) -> Iterable[tuple[Account, Amount]]:
+        """By how much each account rises, of those that do."""
+        rises = self._charges_of(claim)
+        if claim.weight and not replaces:
+            return rises.items()
+        for freed in map(self._charges_of, replaces):
+            rises = {account: amount - freed.get(account, 0) for account, amount in rises.items()}
+        return [(account, amount) for account, amount in rises.items() if amount > 0]
+
+    def _meets_a_cap(self, claim: Claim) -> bool:
+        capped = self._capped.get(claim)
+        if capped is None:
+            capped = self._capped[claim] = any(self.cap(account) is not None for account in self._charges_of(claim))
+        return capped
 
     def _count(self, snapshot: Snapshot) -> None:
         for claim, count in Counter(slot.running for slot in snapshot.slots if slot.running).items():

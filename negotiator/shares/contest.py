@@ -65,7 +65,7 @@ class Contest:
         """Add to what a submitter holds, and set what it still wants."""
         leaf = self._leaves[submitter]
         before, after = leaf.held + leaf.wanted, leaf.held + held + wanted
-        if after < before and after < (entitled := self._entitled[leaf.party]):
+        if after < before and not _at_most(entitled := self._entitled[leaf.party], after):
             self._given_up += min(before, entitled) - after
         leaf.wanted = wanted
         if held:
@@ -98,7 +98,9 @@ class Contest:
     def _enqueue(self, node: Claimant) -> None:
         if node.parent is not None and node in self._active:
             place = self._places[node] = self._place(node)
-            heapq.heappush(self._queues[node.parent], (place, next(self._serial), node))
+            queue = self._queues[node.parent]
+            enter = heapq.heapreplace if queue and queue[0][2] is node else heapq.heappush
+            enter(queue, (place, next(self._serial), node))
 
     def _place(self, node: Claimant) -> _Place:
         entitled, carry = self._entitled[node.party], self._carries.get(node.party, 0)

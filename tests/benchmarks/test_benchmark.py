@@ -35,7 +35,7 @@ def test_the_column_matcher_agrees_with_the_library_on_the_benchmark_s_slots(wor
     for size, project in enumerate(["astro", "bio", "hep"], 1):
         needs = {"RequestCpus": 1, "RequestMemory": 2000 * size, "RequestDisk": 2_000_000 * size}
         job = Ad.of(needs, MaxRuntime=50_000 * size, ProjectName=project).updated(wish)
-        matching, cut = table.matches(job), {"Cpus": "1", "Memory": "4000", "Disk": "5000000"}
+        matching, cut = table.matches(job), {"cpus": 1, "memory": 4000, "disk": 5000000}
 
         assert 0 < matching.sum() < len(slots)
         assert matching.tolist() == oracle.matches(job).tolist()
