@@ -8,7 +8,8 @@ from pathlib import Path
 
 import negotiator
 import protocol
-from benchmarks.results import Results
+from benchmarks.measure import Figures
+from benchmarks.results import Results, summary
 from benchmarks.rows import ROWS
 from benchmarks.stage import staged
 from negotiator.lab.errors import LabError
@@ -16,6 +17,8 @@ from negotiator.lab.pool import PROGRAMS
 from negotiator.lab.releases import Release, find_release
 
 _OLDEST_MAJOR = 25
+_ENOUGH_CPU_SECONDS = 18
+"""A short run is at the mercy of whatever else the machine does in those seconds, so it is repeated."""
 
 
 def main() -> None:
@@ -42,16 +45,20 @@ def _measure(release: Release, name: str, side: str, results: Results, options: 
     print(f"{name}: {side}", file=sys.stderr)
     row = ROWS[name]
     program = release.prefix / "sbin/condor_negotiator" if side == "stock" else options.ours
-    with staged(release, row.workload, row.slots, row.knobs) as stage:
-        results.put(name, side, row.measure(stage, program))
-        if options.keep_logs:
-            stage.pool.keep_logs(options.results / f"{name}.{side}.logs")
+    runs: list[Figures] = []
+    while len(runs) < options.runs and sum(run.get("cpu_s", 0) for run in runs) < _ENOUGH_CPU_SECONDS:
+        with staged(release, row.workload, row.slots, row.knobs) as stage:
+            runs.append(row.measure(stage, program))
+            if options.keep_logs:
+                stage.pool.keep_logs(options.results / f"{name}.{side}.logs")
+    results.put(name, side, summary(runs))
 
 
 def _options() -> argparse.Namespace:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     parser.add_argument("rows", nargs="*", metavar="ROW", help=f"by default all: {', '.join(ROWS)}")
     parser.add_argument("--only", choices=("stock", "ours", "none"), help="show the rest as it was last measured")
+    parser.add_argument("--runs", type=int, choices=range(1, 10), default=5, help="at most, of a short measurement")
     parser.add_argument("--htcondor", metavar="RELEASE", help="an installation's folder, or Debian's `sid`")
     parser.add_argument("--ours", type=_program, default=PROGRAMS / "negotiatord", metavar="PROGRAM")
     parser.add_argument("--results", type=Path, default=Path("build/benchmarks"), metavar="FOLDER")

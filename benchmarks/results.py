@@ -1,8 +1,9 @@
 """The latest figures of each row and side, kept in a folder so that one side can be measured again alone."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+from statistics import median
 
 from benchmarks.measure import Figures
 from benchmarks.rows import ROWS
@@ -38,11 +39,19 @@ class Results:
     def _cells(self, row: str) -> list[str]:
         stock, ours = self.get(row, "stock"), self.get(row, "ours")
         pairs = [f"{_number(stock.get(name))} / {_number(ours.get(name))}" for name in _SIDE_BY_SIDE]
-        others = [f"{name} {_number(value)}" for name, value in (stock | ours).items() if name not in _SIDE_BY_SIDE]
+        further = (name for name in stock | ours if name not in _SIDE_BY_SIDE)
+        others = [f"{name} {_number(stock.get(name))} / {_number(ours.get(name))}" for name in further]
         return [row, *pairs, verdict(stock, ours, ROWS[row].target), ", ".join(others)]
 
     def _file(self, row: str, side: str) -> Path:
         return self._folder / f"{row}.{side}.json"
+
+
+def summary(runs: Sequence[Figures]) -> Figures:
+    """Each figure's median, except that the slowest answer is that of all runs; and how far CPU time varied."""
+    figures = {name: (max if name == "slowest_answer_s" else median)([run[name] for run in runs]) for name in runs[0]}
+    cpu = [run["cpu_s"] for run in runs if "cpu_s" in run]
+    return figures | ({"runs": len(cpu), "least_cpu_s": min(cpu), "most_cpu_s": max(cpu)} if len(cpu) > 1 else {})
 
 
 def verdict(stock: Figures, ours: Figures, target: float | None) -> str:

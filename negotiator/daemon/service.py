@@ -182,7 +182,7 @@ class Daemon:
         if (old.collectors, old.timeout) != (new.collectors, new.timeout):
             self._collectors.close()
             self._collectors = self._publisher.collectors = Collectors(self._client, new.collectors, new.timeout)
-        self._runner.reconfigure(settings.config, settings.policy, self._collectors)
+        self._runner.reconfigure(settings.cycle, settings.policy, self._collectors)
         self.state.settings = settings
         self._timer.reconfigure(new.timing)
         accountant.journal.max_size = new.journal_size

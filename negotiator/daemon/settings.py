@@ -9,7 +9,7 @@ from negotiator.config.daemon import DaemonSettings, daemon_settings_from
 from negotiator.config.logs import LogSettings, log_settings_from
 from negotiator.config.policy import policy_from
 from negotiator.config.user_maps import UserMaps
-from negotiator.daemon.cycle import settings as cycle_settings
+from negotiator.daemon.cycle.settings import CycleSettings, settings_from
 from negotiator.planning.policy import Policy
 from negotiator.web.address import HttpAddress, http_address_from
 
@@ -20,6 +20,7 @@ class Settings:
     daemon: DaemonSettings
     logs: LogSettings
     policy: Policy
+    cycle: CycleSettings
     rules: AccountingRules
     user_maps: UserMaps
     http_address: HttpAddress | None
@@ -27,7 +28,7 @@ class Settings:
     @classmethod
     def read(cls, config: Config) -> "Settings":
         policy = policy_from(config)
-        cycle_settings.settings_from(config)  # Only to find its mistakes before anything has changed.
+        cycle = settings_from(config)
         rules = rules_from(config, policy.groups)
         daemon, logs = daemon_settings_from(config), log_settings_from(config)
-        return cls(config, daemon, logs, policy, rules, UserMaps(config), http_address_from(config))
+        return cls(config, daemon, logs, policy, cycle, rules, UserMaps(config), http_address_from(config))

@@ -2,7 +2,7 @@ import time
 
 import pytest
 
-from benchmarks.results import verdict
+from benchmarks.results import summary, verdict
 from benchmarks.slots import SlotMaker
 from benchmarks.workloads import BUSY, GROUPS, UNTIDY
 from negotiator.matching.naive import NaiveTable
@@ -23,6 +23,12 @@ STOCK = {"cpu_s": 100, "wall_s": 110, "matches": 1000}
 )
 def test_speed_bought_with_fewer_matches_or_a_longer_wait_misses_the_target(ours, expected):
     assert verdict(STOCK, ours, target=10) == expected
+
+
+def test_repeated_runs_give_medians_but_the_slowest_answer_of_all():
+    runs = [{"cpu_s": cpu, "slowest_answer_s": wait} for cpu, wait in [(9, 0.1), (4, 2.0), (5, 0.2)]]
+
+    assert summary(runs) == {"cpu_s": 5, "slowest_answer_s": 2.0, "runs": 3, "least_cpu_s": 4, "most_cpu_s": 9}
 
 
 @pytest.mark.parametrize("workload", [BUSY, GROUPS, UNTIDY], ids=["busy", "groups", "untidy"])

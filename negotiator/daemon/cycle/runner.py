@@ -1,13 +1,12 @@
 """What outlives a cycle: connections, caches and books."""
 
 from negotiator.accounting.accountant import Accountant
-from negotiator.config.config import Config
 from negotiator.daemon.cycle.claim_ids import ClaimIds
 from negotiator.daemon.cycle.clock import Clock
 from negotiator.daemon.cycle.cycle import Cycle, Memory, Setup
 from negotiator.daemon.cycle.gathering import Gatherer
 from negotiator.daemon.cycle.report import CycleReport
-from negotiator.daemon.cycle.settings import settings_from
+from negotiator.daemon.cycle.settings import CycleSettings
 from negotiator.daemon.cycle.slot_feed import SlotFeed
 from negotiator.daemon.cycle.startds import Announcer
 from negotiator.matching.external import Formulas
@@ -17,8 +16,8 @@ from negotiator.planning.policy import Policy
 from protocol.ad import Ad
 from protocol.client import Client
 from protocol.collector import Collectors
+from protocol.lines import forget_lines
 from protocol.negotiate import Schedds
-from protocol.values import forget_lines
 
 
 class CycleRunner:
@@ -31,13 +30,11 @@ class CycleRunner:
         books, schedds = Books(accountant.ledger), Schedds(client, timeout=0, cache_size=0)
         self._memory = Memory(books, Clock(books.shift), ClaimIds(), Gatherer(), schedds, Formulas(), Tables())
 
-    def reconfigure(self, config: Config, policy: Policy, collectors: Collectors) -> None:
+    def reconfigure(self, settings: CycleSettings, policy: Policy, collectors: Collectors) -> None:
         """Takes effect at the next cycle. Must be called before the first."""
-        settings = settings_from(config)
         feed = SlotFeed(collectors, policy, settings.slot_constraint)
-        self._setup = Setup(
-            self._name, policy, settings, collectors, feed, Announcer(self._client, collectors, settings)
-        )
+        announcer = Announcer(self._client, collectors, settings)
+        self._setup = Setup(self._name, policy, settings, collectors, feed, announcer)
 
     async def run(self) -> CycleReport:
         """Raises ProtocolError if no collector answers."""

@@ -53,7 +53,8 @@ class WiredPool(ModelPool):
     def configure(self, **knobs):
         self.reconfigure(self.config.overridden({name: str(value) for name, value in knobs.items()}))
         self.accountant.ledger.reconfigure(self.books.ledger.rules)
-        self._runner.reconfigure(self.config, self.policy, Collectors(self._client, [self.collector.address], TIMEOUT))
+        collectors = Collectors(self._client, [self.collector.address], TIMEOUT)
+        self._runner.reconfigure(self._settings, self.policy, collectors)
 
     def cycle(self):
         """Runs one cycle, and gives its report. `log` and `warnings` then hold that cycle's lines."""
