@@ -48,8 +48,10 @@ class Sample(NamedTuple):
 
     @classmethod
     def take(cls, pid: int | str, journal: Path) -> "Sample":
-        resident = Path(f"/proc/{pid}/status").read_text().partition("VmRSS:")[2].split()[0]
-        return cls(int(resident) / 1024, len(list(Path(f"/proc/{pid}/fd").iterdir())), journal.stat().st_size / 1000)
+        # Not the resident size: the kernel drops pages of libraries as it likes, which could hide a leak.
+        status = Path(f"/proc/{pid}/status").read_text()
+        own_kib = sum(int(status.partition(name)[2].split()[0]) for name in ("RssAnon:", "VmSwap:"))
+        return cls(own_kib / 1024, len(list(Path(f"/proc/{pid}/fd").iterdir())), journal.stat().st_size / 1000)
 
 
 _LEEWAY = Sample(memory_mib=2, descriptors=2, journal_kb=_JOURNAL_BYTES / 4000)
