@@ -3,7 +3,8 @@
 import gc
 import sys
 
-_ALLOCATIONS_PER_LOOK = 1_000_000
+_ALLOCATIONS_PER_LOOK = 10_000_000
+"""A last resort, for when no cycle ends. A cycle of even a large pool should stay below it."""
 _CYCLES_PER_LOOK = 10
 _GROWTH = 1.25
 
