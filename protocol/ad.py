@@ -108,10 +108,11 @@ class Ad(Mapping[str, str]):
 
     def number(self, name: str) -> int | float | None:
         """The attribute's value if it is an integer or real literal."""
-        text = self.text(name) or ""
-        if _INTEGER.fullmatch(text):
-            return int(text)
-        return float(text) if _REAL.fullmatch(text) else None
+        position = self.positions.get(name.lower())
+        if position is None:
+            return None
+        integer = integer_in(text := self.texts[position])
+        return float(text) if integer is None and _REAL.fullmatch(text) else integer
 
     def integer(self, name: str) -> int | None:
         """The attribute's value if it is an integer literal."""

@@ -120,9 +120,9 @@ class Framer:
         end = _HEADER.size + length
         if len(self._buffer) < end:
             return None
-        packet = bytes(self._buffer[:end])
+        header, body = _HEADER.pack(last, length), bytes(memoryview(self._buffer)[_HEADER.size : end])
         del self._buffer[:end]
         if self._cipher:
-            return self._cipher.open(packet[: _HEADER.size], packet[_HEADER.size :]), bool(last)
-        self._received.add(packet)
-        return packet[_HEADER.size :], bool(last)
+            return self._cipher.open(header, body), bool(last)
+        self._received.add(header + body)
+        return body, bool(last)

@@ -18,6 +18,7 @@ from protocol.values import AdList, NoTrailer, Reader, WireValue, encode
 __all__ = ["NoTrailer", "Reader", "Stream", "deadline"]
 
 _CHUNK = 64 * limits.KIB
+_BULK_CHUNK = 256 * limits.KIB
 _READS_PER_TURN = 4
 
 
@@ -157,7 +158,7 @@ class Stream:
             # A socket that always has data would otherwise never let another task run.
             await asyncio.sleep(0)
         try:
-            data = await asyncio.get_running_loop().sock_recv(self._socket, _CHUNK)
+            data = await asyncio.get_running_loop().sock_recv(self._socket, _BULK_CHUNK if self.bulk else _CHUNK)
         except OSError as error:
             raise Disconnected(f"{self.peer.address} hung up: {error.strerror}") from None
         if not data:

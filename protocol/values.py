@@ -13,6 +13,7 @@ _INTEGER = struct.Struct(">q")
 _MANTISSA_SCALE = 2**31 - 1
 _NULL_STRING = b"\xad"
 _SECRET_MARKER = b"ZKM"
+_USUAL_AD_BYTES = 32 * limits.KIB
 
 
 @dataclass(frozen=True, slots=True)
@@ -159,7 +160,8 @@ class AdList:
         reader = Reader(bytes(self._pending), self._counted, bulk=True)
         ads, parsed = [], 0
         try:
-            while reader.integer():
+            # An ad that is cut short is slow to read, so what may be one waits for the next piece.
+            while (last or reader.remaining > _USUAL_AD_BYTES) and reader.integer():
                 ads.append(reader.ad())
                 parsed = reader.position
         except Truncated:

@@ -1,7 +1,7 @@
 """The text of `Accountantnew.log`: one operation a line, in stock's format. No I/O."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from negotiator.accounting.table import NUMERIC_ATTRIBUTES, Changes, Record
@@ -64,22 +64,20 @@ def snapshot(records: Mapping[str, Record], sequence: int, now: float) -> bytes:
     """A whole journal that holds just `records`."""
     lines = [f"{_HEADER} {sequence} CreationTimestamp {int(now)}\n"]
     for key, record in records.items():
-        lines += _assignments(key, record, create=True)
+        lines.append(_assignments(key, record, create=True))
     return _data(lines)
 
 
 def transaction(changes: Changes) -> bytes:
     lines = [f"{_BEGIN} \n", *(f"{_DESTROY} {key}\n" for key in changes.destroyed)]
     for key, record in changes.assigned.items():
-        lines += _assignments(key, record, create=key in changes.created)
+        lines.append(_assignments(key, record, create=key in changes.created))
     return _data([*lines, f"{_COMMIT} \n"])
 
 
-def _assignments(key: str, record: Record, create: bool) -> Iterator[str]:
-    if create:
-        yield f"{_CREATE} {key} * *\n"
-    for attribute, text in record.items():
-        yield f"{_SET} {key} {attribute} {text}\n"
+def _assignments(key: str, record: Record, create: bool) -> str:
+    lines = "".join([f"{_SET} {key} {attribute} {text}\n" for attribute, text in record.items()])
+    return f"{_CREATE} {key} * *\n{lines}" if create else lines
 
 
 def _operation(line: bytes) -> list[str] | None:

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from negotiator.matching.evaluate import evaluate
-from negotiator.planning import carving
 from negotiator.planning.attributes import names_usage
 from negotiator.planning.carving import Resources
 from negotiator.planning.market import Market, Mask, has_any
@@ -102,8 +101,7 @@ class Appraiser:
             row = matching.first_partition
         if row is None:
             return matching.whole_weights
-        ad = self._market.ads[row]
-        cut = self._partitions.cut(row, job, needs, carving.resources_of(ad) | carving.resources_of(ad, "TotalSlot"))
+        cut = self._partitions.cut(row, job, needs, self._partitions.at[row].total)
         return (*matching.whole_weights, self._partitions.weight(row, cut) if cut else self._market.slots[row].weight)
 
     def _shared(self, mask: Mask) -> Matching:

@@ -65,7 +65,7 @@ class Filling:
 
     def _grant(self, seeker: Seeker, option: Option) -> Grant:
         market = self._ground.market
-        victims = tuple(market.slots[row] for row in option.victims)
+        victims = tuple(map(market.slots.__getitem__, option.victims))
         demand, slot = seeker.demand, market.slots[option.row]
         grant = Grant(demand.request, demand.job, slot, option.claim, option.ranks, victims, seeker.regrouped)
         self._ground.usage.add(grant.claim, grant.evicted)

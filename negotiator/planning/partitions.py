@@ -23,6 +23,8 @@ CROWD = 8
 
 @dataclass(slots=True)
 class Partition:
+    total: dict[str, float]
+    """What it would have if it were empty."""
     left: dict[str, float]
     consuming: bool
     """Whether a consumption policy, not the job, says what is taken."""
@@ -31,15 +33,17 @@ class Partition:
     """What is left, as the startd would advertise it; empty while the slot is as advertised."""
     separate_matches: int = 0
 
+    @classmethod
+    def of(cls, slot: Ad) -> "Partition":
+        left = carving.resources_of(slot)
+        return cls(left | carving.resources_of(slot, "TotalSlot"), left, carving.has_consumption_policy(slot))
+
 
 class Partitions:
     def __init__(self, market: Market, weighing: Weighing, now: int) -> None:
         self._market, self._weighing, self._now = market, weighing, now
         self.rows = np.flatnonzero(market.partitionable)
-        self.at = {
-            row: Partition(carving.resources_of(market.ads[row]), carving.has_consumption_policy(market.ads[row]))
-            for row in self.rows.tolist()
-        }
+        self.at = {row: Partition.of(market.ads[row]) for row in self.rows.tolist()}
         self.crowded = np.zeros(len(market.slots), dtype=np.bool_)
         self.children: dict[int, list[int]] = defaultdict(list)
         self.machine = np.arange(len(market.slots))
@@ -135,7 +139,7 @@ class Partitions:
 
     @cached_property
     def _drained(self) -> SlotTable:
-        totals = [carving.as_advertised(carving.resources_of(self._market.ads[row], "TotalSlot")) for row in self.at]
+        totals = [carving.as_advertised(partition.total) for partition in self.at.values()]
         table = self._market.table.taken(self.at)
         for name in set().union(*totals):
             rows = [row for row, total in enumerate(totals) if name in total]
