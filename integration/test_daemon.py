@@ -118,8 +118,9 @@ class TestUnderTheMaster:
         assert "STARTING UP" not in pool.log()
 
     def test_daemon_shutdown_stops_us_for_good(self, pool):
+        pid = pool.pid()
         pool.reconfig("MAX_NEGOTIATOR_LOG = 0\nNEGOTIATOR.DAEMON_SHUTDOWN = Twice == 42 && time() > 0")
-        wait_for_line(pool, f"(pid {pool.pid()}) exited with status 99", daemon="master")
+        wait_for_line(pool, f"(pid {pid}) exited with status 99", daemon="master")
 
 
 def test_started_by_root_on_an_own_port_we_read_roots_keys_and_leave_files_to_the_condor_user(make_pool, release):

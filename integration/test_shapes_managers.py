@@ -79,10 +79,11 @@ def test_under_condor_had_the_standby_takes_over_with_the_replicated_books(make_
         MASTER_NEGOTIATOR_CONTROLLER = HAD
         DAEMON_LIST = $(DAEMON_LIST), NEGOTIATOR, HAD, REPLICATION
     """
-    for pool in (primary, standby):
-        pool.reconfig(config)
+    # One after the other: two condor_had that wake in the same second can both elect themselves.
+    primary.reconfig(config)
     negotiator_ad(primary)
     userprio(primary, "-setfactor ann@test 77")
+    standby.reconfig(config)
     primary.submit("ann")
     primary.wait_for_running({"ann": 1})
     standby.wait_for(lambda: journal(standby).exists() and "PriorityFactor 77" in journal(standby).read_text())

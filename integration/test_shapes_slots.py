@@ -46,14 +46,15 @@ class TestTwoPartitionableMachines:
         gpus = [slot["AssignedGPUs"] for slot in busy_slots(pool, 6, "AssignedGPUs") if slot.get("AssignedGPUs")]
         assert sorted(gpus) == ["GPU-a", "GPU-a", "GPU-b", "GPU-b"]
 
-    @pytest.mark.parametrize(("depth_first", "jobs_per_machine"), [(False, [2, 2]), (True, [4])])
-    def test_depth_first_fills_one_machine_before_the_next(self, pool, depth_first, jobs_per_machine):
+    @pytest.mark.parametrize(("depth_first", "machines"), [(False, 2), (True, 1)])
+    def test_depth_first_fills_one_machine_before_the_next(self, pool, depth_first, machines):
         set_knobs(pool, f"NEGOTIATOR_PRE_JOB_RANK = Cpus\nNEGOTIATOR_DEPTH_FIRST = {depth_first}")
 
         pool.submit("dee", 4)
 
         busy_slots(pool, 4)
-        assert list(hosts(pool).values()) == jobs_per_machine
+        # Both are handed over whole, and the schedd gives further jobs to the one that answers first.
+        assert len(hosts(pool)) == machines
 
     def test_without_single_job_matches_users_still_share_the_machines(self, pool):
         since = len(pool.log())
