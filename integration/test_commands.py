@@ -199,7 +199,7 @@ def test_a_settable_knob_can_be_changed_from_afar(pool, switch, verb):
     assert quota_after_reconfig() == "1\n"
 
 
-def test_a_running_job_is_listed_and_a_waiting_one_is_explained(pool, newest):
+def test_a_running_job_is_listed_and_a_waiting_one_is_explained(pool):
     pool.submit("bio.eve", concurrency_limits="licence.cad")
     waiting = pool.submit("bio.eve", requirements="Memory > 1e9")
     pool.wait_for_running({"bio.eve": 1})
@@ -208,9 +208,8 @@ def test_a_running_job_is_listed_and_a_waiting_one_is_explained(pool, newest):
     assert re.search(r"slot\d@node1.*\n(.*\n)*Number of Resources Used: 1", userprio(pool, "-getreslist bio.eve@test"))
     assert "ConcurrencyLimit_licence_cad = 1.0" in userprio(pool, "-grouprollup -long")
     assert re.search(r"eve@test +15\.00 +30\.00 +1 ", userprio(pool, ""))
-    # Asked for priorities, 23.9's condor_q crashes on this pool, with stock too.
-    option = "-better-analyze:priority" if pool.release == newest else "-better-analyze"
-    analysis = pool.run("condor_q", option, str(waiting)).stdout
+    # With `:priority`, 23.9's condor_q crashes on this pool, with stock too, and 25.14's does now and then.
+    analysis = pool.run("condor_q", "-better-analyze", str(waiting)).stdout
     assert "Reason for last match failure: no match found" in analysis
     assert re.search(r"Matched \d+\.0 bio.eve@test <", pool.log("match"))
 
