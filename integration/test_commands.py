@@ -208,8 +208,10 @@ def test_a_running_job_is_listed_and_a_waiting_one_is_explained(pool):
     assert re.search(r"slot\d@node1.*\n(.*\n)*Number of Resources Used: 1", userprio(pool, "-getreslist bio.eve@test"))
     assert "ConcurrencyLimit_licence_cad = 1.0" in userprio(pool, "-grouprollup -long")
     assert re.search(r"eve@test +15\.00 +30\.00 +1 ", userprio(pool, ""))
-    # With `:priority`, 23.9's condor_q crashes on this pool, with stock too, and 25.14's does now and then.
-    analysis = pool.run("condor_q", "-better-analyze", str(waiting)).stdout
+    # condor_q looks up the job's User, not its accounting group, and reads out of bounds if that has no record.
+    userprio(pool, f"-setfactor {pool.user.pw_name}@test 50")
+    analysis = pool.run("condor_q", "-better-analyze:priority", str(waiting)).stdout
+    assert f"Submittor {pool.user.pw_name}@test has a priority of 25.000" in analysis
     assert "Reason for last match failure: no match found" in analysis
     assert re.search(r"Matched \d+\.0 bio.eve@test <", pool.log("match"))
 
