@@ -146,10 +146,10 @@ class _Evidence:
         if tenancy:
             return _Outcome.OVER
         if key in self._renewed:
-            if age < _SETTLING_SECONDS:
+            started = None if sent.job_starts is None else slot.ad.integer("JobStarts") != sent.job_starts
+            if age < _SETTLING_SECONDS and not (started and _is_vacant(slot)):
                 return _Outcome.PENDING
-            nothing_started = sent.job_starts is not None and slot.ad.integer("JobStarts") == sent.job_starts
-            return _Outcome.REFUSED if nothing_started and sent.kind in self._wanted else _Outcome.OVER
+            return _Outcome.REFUSED if started is False and sent.kind in self._wanted else _Outcome.OVER
         # LastHeardFrom is by the collector's clock, which may be far ahead of ours.
         heard = slot.ad.integer("LastHeardFrom") or 0
         never_asked = heard != sent.heard and min(heard, self._now) >= sent.time + _CLAIMING_SECONDS
@@ -185,6 +185,11 @@ def _tenancies(slots: Sequence[Slot]) -> dict[SlotKey, set[_Tenancy]]:
             if slot.parent:
                 found[slot.parent].add(tenancy)
     return found
+
+
+def _is_vacant(slot: Slot) -> bool:
+    """By its own ad, so that no other ad can be on its way."""
+    return slot.ad.integer("NumDynamicSlots") == 0 if slot.partitionable else slot.ad.string("State") == "Unclaimed"
 
 
 def _is_remembered(until: int, seconds: int, now: int) -> bool:

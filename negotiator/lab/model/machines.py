@@ -89,7 +89,7 @@ class Machine:
     def ads(self, now: int) -> Iterator[Ad]:
         heard = {"LastHeardFrom": str(now), "JobStarts": str(self.job_starts)}
         if vacant := self.vacant():
-            yield vacant.updated(heard)
+            yield vacant.updated(heard | ({"NumDynamicSlots": str(len(self.tenants))} if self.partitionable else {}))
         for tenant in self.tenants:
             tenant.advertised = tenant.advertised or claimed(tenant)
             yield tenant.advertised.updated(heard | {"TotalJobRunTime": str(int(now - tenant.job_began))})

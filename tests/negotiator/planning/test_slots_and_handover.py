@@ -176,6 +176,14 @@ def test_jobs_that_end_between_two_cycles_are_no_refusals():
     assert (pool.finished["a"], pool.books.outcomes.back_offs) == (25, [])
 
 
+@pytest.mark.parametrize("shape", [{"static": 4}, {"pslots": [4]}])
+def test_a_job_that_has_come_and_gone_holds_nothing_a_moment_later(shape):
+    pool = Pool(**shape, CLAIM_WORKLIFE=0).users("a", 4, seconds=1).run(1, seconds=2)
+
+    assert pool.users("ab").run(1).running() == {"a": 2, "b": 2}
+    assert pool.snapshot.in_flight == []
+
+
 def test_matches_in_flight_count_until_they_time_out():
     pool = Pool(static=4, LIC_LIMIT=2, NEGOTIATOR_MATCH_TIMEOUT=100).users("a", ConcurrencyLimits='"lic"').run(1)
 
