@@ -29,7 +29,7 @@ def eventually(observe, expected=True):
     deadline = time.monotonic() + PATIENCE
     while (observed := observe()) != expected and time.monotonic() < deadline:
         time.sleep(1)
-    assert observed == expected
+    assert observed == expected, f"{observed!r} is not {expected!r}"
 
 
 class ComposePool:
@@ -67,3 +67,13 @@ class ComposePool:
         docker("exec", self.access_point, "condor_rm", "-all", check=False)
         eventually(lambda: docker("exec", self.access_point, "condor_q", "-allusers", "-af", "ProcId"), "")
         eventually(lambda: set(self.on_manager("condor_status", "-af", "State").split()), {"Unclaimed"})
+        eventually(self.charged, 0)
+
+    def charged(self):
+        """What the negotiator counts as in use. It includes matches that no slot's ad has shown yet."""
+        return sum(
+            map(float, self.on_manager("condor_userprio", "-negotiator", "-af", "WeightedResourcesUsed").split())
+        )
+
+    def negotiator_log(self):
+        return self.on_manager("cat", "/var/log/condor/NegotiatorLog", check=False)

@@ -32,7 +32,9 @@ def shared_pool(compose_pool):
 @pytest.fixture
 def pool(shared_pool):
     shared_pool.drain()
-    return shared_pool
+    known = len(shared_pool.negotiator_log())
+    yield shared_pool
+    print(shared_pool.negotiator_log()[known:][:20_000])  # shown if the test has failed
 
 
 def test_the_printed_advice_runs_a_job(pool):
@@ -74,7 +76,7 @@ def test_the_status_page_is_on_the_hosts_loopback_only(pool):
 
 def test_matching_resumes_by_itself_once_the_access_point_is_back(pool):
     def cycles():
-        return pool.on_manager("cat", "/var/log/condor/NegotiatorLog").count("Finished Negotiation Cycle")
+        return pool.negotiator_log().count("Finished Negotiation Cycle")
 
     queue_behind(pool, "outage", bob=3)
     docker("network", "disconnect", pool.network, pool.access_point)
