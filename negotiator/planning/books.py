@@ -1,6 +1,6 @@
 """What a negotiator remembers from one plan to the next, and how a snapshot is made from it."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from negotiator.accounting.ledger import Holding, Ledger
@@ -20,6 +20,7 @@ class Books:
         self.ledger = ledger
         self.outcomes = Outcomes()
         self._carries: dict[Party, Carry] = {}
+        self._passed_over: Mapping[Party, int] = {}
         self._overdue: frozenset[JobKind] = frozenset()
 
     def update_priorities(self, now: float) -> None:
@@ -55,6 +56,7 @@ class Books:
             in_flight=in_flight,
             back_offs=self.outcomes.back_offs,
             carries=self._carries,
+            passed_over=self._passed_over,
             overdue=self._overdue,
         )
 
@@ -66,7 +68,7 @@ class Books:
                 self.ledger.charge(_holding(grant.slot.key, grant.claim), now)
 
     def close_cycle(self, plan: Plan) -> None:
-        self._carries = dict(plan.carries)
+        self._carries, self._passed_over = dict(plan.carries), plan.passed_over
         late = frozenset(each.request.kind for each in plan.rejections if isinstance(each.reason, OutOfTime))
         # Those that have had their turn get no other until all have.
         self._overdue = late & self._overdue or late

@@ -10,10 +10,12 @@ from negotiator.planning.demand import Demand, Option
 from negotiator.planning.holds import Holds
 from negotiator.planning.market import Market, Mask
 from negotiator.planning.partitions import Partitions
-from negotiator.planning.reasons import QuotaReached
+from negotiator.planning.reasons import BackingOff, LimitHeld, LimitReached, NeedsDraining, QuotaReached
 from negotiator.planning.seeker import Ground, Seeker
 from negotiator.planning.snapshot import Queue
 from negotiator.shares.amounts import Amount
+
+_NOT_FOR_WANT_OF_A_SHARE = (LimitReached, LimitHeld, BackingOff, NeedsDraining)
 
 
 class Lane:
@@ -31,6 +33,7 @@ class Contender:
 
     def __init__(self, ground: Ground, demands: Sequence[Demand], reach: Amount) -> None:
         self._ground, self._reach = ground, reach
+        self._demands = demands
         self.lanes = [Lane(ground, each) for each in _into_lanes(demands, ground.policy.global_job_priorities)]
         self._turns = deque(self.lanes)
         self._asked: Amount = sum(demand.wanted for demand in demands)
@@ -43,6 +46,16 @@ class Contender:
     @property
     def is_waiting(self) -> bool:
         return any(lane.waiting for lane in self._turns)
+
+    @property
+    def is_unsatisfied(self) -> bool:
+        return any(demand.wanted for demand in self._demands)
+
+    @property
+    def outbid(self) -> Amount:
+        """Once the filling is over: what a larger share would have let it take."""
+        lost = (demand for demand in self._demands if not isinstance(demand.reason, _NOT_FOR_WANT_OF_A_SHARE))
+        return max(0, min(sum(demand.wanted for demand in lost), self._reach))
 
     def next_option(self) -> tuple[Seeker, Option] | None:
         """The best slot for the most urgent request that can have one. Those passed over get their reason."""

@@ -9,7 +9,7 @@ from negotiator.planning.plan import Grant
 from negotiator.planning.seeker import Ground, Seeker
 from negotiator.planning.slots import Claim
 from negotiator.shares.amounts import Amount
-from negotiator.shares.contest import Contest
+from negotiator.shares.contest import Contest, History
 from negotiator.shares.entitlements import Claimant, Party
 
 Stops = Mapping[Party, Amount]
@@ -19,7 +19,8 @@ Stops = Mapping[Party, Amount]
 class Filling:
     def __init__(self, ground: Ground, contenders: Mapping[str, Contender], unit: Amount) -> None:
         self._ground, self._claimants, self._contenders, self._unit = ground, ground.claimants, contenders, unit
-        self._carries = {party: carry.owed for party, carry in ground.snapshot.carries.items()}
+        owed = {party: carry.owed for party, carry in ground.snapshot.carries.items()}
+        self._history = History(owed, ground.snapshot.passed_over)
         self.grants: list[Grant] = []
 
     def run(self, total: Amount, regrouping_stops: Stops) -> None:
@@ -43,7 +44,7 @@ class Filling:
     def _round(self, root: Claimant, total: Amount, stops: Stops) -> None:
         names = (node.party.name for node in root.subtree() if node.party.kind == "submitter")
         entrants = [name for name in names if name in self._contenders and self._contenders[name].is_waiting]
-        contest = Contest(root, entrants, total, self._unit, self._carries)
+        contest = Contest(root, entrants, total, self._unit, self._history)
         while (submitter := contest.next()) is not None:
             contender = self._contenders[submitter]
             found = contender.next_option()

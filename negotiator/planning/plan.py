@@ -98,6 +98,7 @@ class Plan:
     shares: Mapping[Party, Share]
     limits_in_use: Mapping[str, Amount]
     carries: Mapping[Party, Carry]
+    passed_over: Mapping[Party, int]
     candidates: int
     """The number of slots that were looked at."""
     problems: Sequence[str]

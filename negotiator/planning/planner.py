@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from negotiator.matching.evaluate import evaluate
 from negotiator.matching.table import SlotTable
-from negotiator.planning import handover, limits
+from negotiator.planning import handover, limits, turns
 from negotiator.planning.attributes import PolicyAttributes
 from negotiator.planning.claimants import ROOT_MEMBERS, Claimants
 from negotiator.planning.contender import Contender, reach_of, usable_slots
@@ -59,17 +59,16 @@ def plan(
     filling.run(total, stops)
     limits_in_use = {account.name: used for account, used in usage.committed.items() if account.kind == "limit"}
 
-    shares = dict(_shares(ground, tree, held_before))
-    shortfalls = {party: share.entitlement - share.held - share.granted for party, share in shares.items()}
     return Plan(
         grants=handover.arrange(ground, contenders, filling.grants),
         rejections=[Rejection(d.request, d.left, d.reason) for d in every_demand if d.left and d.reason] + late,
         pool_size=pool_size,
         quotas=group_quotas,
         sort_keys=claimants.sort_keys,
-        shares=shares,
+        shares=dict(_shares(ground, tree, held_before)),
         limits_in_use=limits_in_use,
-        carries=carried(snapshot.carries, shortfalls if contenders else {}, max(costs), snapshot.now),
+        carries=carried(snapshot.carries, turns.shortfalls(ground, contenders, stops), max(costs), snapshot.now),
+        passed_over=turns.passed_over(ground, contenders, filling.grants),
         candidates=len(market.slots),
         problems=sorted(set(_problems(ground, every_demand))),
     )

@@ -101,6 +101,8 @@ class Snapshot:
     in_flight: Sequence[InFlight] = ()
     back_offs: Sequence[BackOff] = ()
     carries: Mapping[Party, Carry] = field(default_factory=dict)
+    passed_over: Mapping[Party, int] = field(default_factory=dict)
+    """For each party that the last plan left waiting, the grants that have gone to others since its own last."""
     overdue: frozenset[JobKind] = frozenset()
     """What the last cycle had no time to look at. It is looked at first."""
 

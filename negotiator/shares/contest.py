@@ -4,6 +4,7 @@ import heapq
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from itertools import count
+from typing import NamedTuple
 
 from negotiator.shares.amounts import Amount
 from negotiator.shares.entitlements import Claimant, Party, entitlements
@@ -17,21 +18,30 @@ _Place = tuple[int, tuple[Amount | float, ...], Party]
 """What a claimant lacks, and its order among those who lack the same. Of siblings, the lowest is next."""
 
 
+class History(NamedTuple):
+    """What earlier cycles left."""
+
+    owed: Mapping[Party, Amount]
+    passed_over: Mapping[Party, int]
+
+
 class Contest:
     """Sends each grant down the tree to whoever is furthest below entitlement.
 
     Among siblings, all who lack a whole slot come first, lowest holding per weight first. Then come the remainders,
     largest first, with what earlier cycles left owing added. On identical slots everyone thus ends within one slot
-    of their entitlement.
+    of their entitlement. Of equals, the next is whoever has been passed over most often, times its weight; that
+    rotates what is scarcer than slots, such as the units of a limit.
     """
 
-    def __init__(
-        self, root: Claimant, entrants: Iterable[str], total: Amount, unit: Amount, carries: Mapping[Party, Amount]
-    ) -> None:
+    def __init__(self, root: Claimant, entrants: Iterable[str], total: Amount, unit: Amount, history: History) -> None:
         """`unit` is the weight of the smallest grant to be expected."""
-        self._root, self._total, self._unit, self._carries = root, total, unit, carries
+        self._root, self._total, self._unit, self._owed = root, total, unit, history.owed
         self._leaves = {node.party.name: node for node in root.subtree() if node.party.kind == "submitter"}
         self._active = {node for name in entrants for node in self._leaves[name].lineage()}
+        self._tie_breaks = {
+            node: -(history.passed_over.get(node.party, 0) + 1) * (node.weight or 1) for node in self._active
+        }
         self._serial = count()
         self._deal()
 
@@ -103,16 +113,16 @@ class Contest:
             enter(queue, (place, next(self._serial), node))
 
     def _place(self, node: Claimant) -> _Place:
-        entitled, carry = self._entitled[node.party], self._carries.get(node.party, 0)
+        entitled, tie_break = self._entitled[node.party], self._tie_breaks[node]
         if _at_most(node.held, self._whole_below[node]):
             need = _WHOLE_SLOT
         elif not _at_most(entitled, node.held):
-            return _REMAINDER, (node.held - entitled - carry, -node.weight), node.party
+            return _REMAINDER, (node.held - entitled - self._owed.get(node.party, 0), tie_break), node.party
         else:
             need = _NOTHING
         # A correctly rounded quotient keeps order and ties, and compares far faster than a fraction.
         level = float(node.held / (node.weight or 1))
-        return need, (node.precedence, node.weight == 0, level, -carry, -node.weight), node.party
+        return need, (node.precedence, node.weight == 0, level, tie_break), node.party
 
 
 def _at_most(a: Amount, b: Amount) -> bool:

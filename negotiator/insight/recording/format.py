@@ -1,6 +1,6 @@
 """The recording: one JSON object with these fields. docs/explaining.md describes it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from negotiator.accounting.ledger import Standing
@@ -123,6 +123,7 @@ class Document:
     slots: list[StoredAd]
     live: Outcome | None
     """What the daemon planned. A recording of a pool has none."""
+    passed_over: list[tuple[Party, int]] = field(default_factory=list)
 
 
 def _named(request: Request) -> tuple[str, str, str]:

@@ -74,6 +74,7 @@ def read(data: bytes | bytearray) -> Recording:
         ],
         back_offs=document.back_offs,
         carries={each.party: Carry(_amount(each.owed), each.updated) for each in document.carries},
+        passed_over=dict(document.passed_over),
         overdue=frozenset(document.overdue),
     )
     late = frozenset(request for request, stored in zip(requests, document.requests, strict=True) if stored.late)
@@ -111,6 +112,7 @@ def _check_numbers(document: Document) -> None:
         "standings": [bound or 0 for each in standings for bound in (each.floor, each.ceiling)],
         "in_flight": [each.weight[0] // each.weight[1] for each in document.in_flight],
         "back_offs": [each.until for each in document.back_offs],
+        "passed_over": [count for _, count in document.passed_over],
         "requests": [each.count - 1 for each in document.requests],
     }
     for name, numbers in whole_numbers.items():

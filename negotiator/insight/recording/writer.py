@@ -70,6 +70,7 @@ def _head(snapshot: Snapshot, knobs: Mapping[str, str], live: Plan | None) -> Do
         ],
         back_offs=list(snapshot.back_offs),
         carries=[StoredCarry(party, c.owed.as_integer_ratio(), c.updated) for party, c in snapshot.carries.items()],
+        passed_over=sorted(snapshot.passed_over.items()),
         overdue=sorted(snapshot.overdue),
         requests=[],
         slots=[],

@@ -37,7 +37,8 @@ def test_a_recording_of_the_released_format_is_written_back_as_it_was():
     snapshot = stored.snapshot(policy.weighing)
     plan = planner.plan(snapshot, policy, has_time_for=lambda request: request not in stored.late)
 
-    assert json.loads("".join(writer.write(snapshot, stored.document.knobs, plan))) == json.loads(RELEASED)
+    written = json.loads("".join(writer.write(snapshot, stored.document.knobs, plan)))
+    assert written == json.loads(RELEASED) | {"passed_over": []}
 
 
 @settings(max_examples=40, phases=[Phase.generate])

@@ -49,7 +49,8 @@ def could_start(pool, left, job, slot):
 
 def summary(plan):
     grants = [(g.request.job, g.slot.key, g.claim, g.handover, [v.key for v in g.victims]) for g in plan.grants]
-    return grants, [(r.request.job, r.count, r.reason) for r in plan.rejections], plan.shares, plan.carries
+    rejections = [(r.request.job, r.count, r.reason) for r in plan.rejections]
+    return grants, rejections, plan.shares, plan.carries, plan.passed_over
 
 
 @generated

@@ -1,0 +1,29 @@
+"""What a plan leaves for the next, so that what cannot be divided takes turns."""
+
+from collections.abc import Mapping, Sequence
+
+from negotiator.planning.contender import Contender
+from negotiator.planning.filling import Stops
+from negotiator.planning.plan import Grant
+from negotiator.planning.seeker import Ground
+from negotiator.shares.amounts import Amount
+from negotiator.shares.entitlements import Party, entitlements
+
+
+def shortfalls(ground: Ground, contenders: Mapping[str, Contender], stops: Stops) -> dict[Party, Amount]:
+    """How far each party is below its share of what is now held, among those whom only others' shares keep waiting."""
+    if not contenders:
+        return {}
+    tree = ground.claimants.tree({name: contender.outbid for name, contender in contenders.items()}, stops)
+    fair = entitlements(tree, ground.usage.held[tree.party])
+    return {party: share - ground.usage.held[party] for party, share in fair.items()}
+
+
+def passed_over(ground: Ground, contenders: Mapping[str, Contender], grants: Sequence[Grant]) -> dict[Party, int]:
+    """For each party that is left waiting, the grants that have gone to others since its last."""
+    parties, before = ground.usage.parties, ground.snapshot.passed_over
+    by_submitter = {grant.claim.submitter: len(grants) - number for number, grant in enumerate(grants, 1)}
+    latest_last = sorted(by_submitter, key=by_submitter.__getitem__, reverse=True)
+    served = {party: by_submitter[name] for name in latest_last for party in parties(name)}
+    waiting = (party for name, contender in contenders.items() if contender.is_unsatisfied for party in parties(name))
+    return {party: served.get(party, before.get(party, 0) + len(grants)) for party in waiting}
