@@ -4,12 +4,14 @@
 the options of `Pool` and gives a started pool that ends with the test; `make_shared_pool` ends it with the module.
 """
 
+import socket
 import subprocess
 from contextlib import ExitStack
 
 import pytest
 
 from negotiator.lab.debian import SUITES
+from negotiator.lab.layout import HOST
 from negotiator.lab.pool import Pool
 from negotiator.lab.releases import find_release
 
@@ -45,6 +47,13 @@ def pool_factory():
 
 make_pool = pytest.fixture(pool_factory, name="make_pool")
 make_shared_pool = pytest.fixture(pool_factory, name="make_shared_pool", scope="module")
+
+
+@pytest.fixture
+def silent_port():
+    """For a daemon that exists only as an ad. It takes connections and says nothing."""
+    with socket.create_server((HOST, 0)) as server:
+        yield server.getsockname()[1]
 
 
 @pytest.fixture

@@ -2,11 +2,11 @@
 
 import os
 import signal
-from collections import Counter
 from contextlib import contextmanager
 
 import pytest
 
+from integration.faults import claims, first_cycle, held_by
 from negotiator.lab.layout import WITH_NEGOTIATOR, static
 
 
@@ -18,23 +18,6 @@ def stopped(pool, daemon):
         yield
     finally:
         os.kill(pid, signal.SIGCONT)
-
-
-def claims(pool):
-    """By the slots' ads, since a stopped schedd would not answer condor_q."""
-    return Counter(
-        ad["AccountingGroup"] for ad in pool.ads("Machine", "AccountingGroup", constraint='Activity == "Busy"')
-    )
-
-
-def first_cycle(pool, containing):
-    pool.wait_for(pool.cycles, "the first cycle")
-    return [line for line in pool.log().partition("Finished Negotiation Cycle")[0].splitlines() if containing in line]
-
-
-def held_by(pool, user):
-    answer = pool.run("condor_userprio", "-getreslist", f"{user}@test").stdout
-    return int(answer.partition("Number of Resources Used:")[2])
 
 
 @pytest.fixture

@@ -1,20 +1,15 @@
 """Faults that show only in a large pool or a long run."""
 
-import socket
 import time
-
-import pytest
 
 from benchmarks.slots import SlotMaker
 from benchmarks.workloads import FILL
 from integration.administration import journal, userprio
-from integration.wire import TIMEOUT, client_of
+from integration.wire import UPDATE_STARTD_AD, advertising
 from negotiator.accounting import journal_format
-from negotiator.lab.layout import HOST, pslot, static
+from negotiator.lab.layout import pslot, static
 from negotiator.lab.pool import PATIENCE
-from protocol.address import Address
 
-UPDATE_STARTD_AD = 0
 SHORT_JOBS = 100  # 1000 take 20 minutes
 COMPACTED_AT = 10_000
 
@@ -51,22 +46,11 @@ def test_dynamic_slots_that_come_and_go_leave_nothing_in_the_saved_state(make_po
 
 async def advertise_slots(pool, count, startd_port):
     version = pool.run("condor_version").stdout.splitlines()[0]
-    first, *others = SlotMaker(FILL, startd_port, version, int(time.time())).ads(count)
-    collector = Address.parse(pool.collector)
-    with await client_of(pool).connect(collector, UPDATE_STARTD_AD, timeout=TIMEOUT) as stream:
-        await stream.send(*first)
-        for ads in others:
-            await stream.send(UPDATE_STARTD_AD, *ads)
+    async with advertising(pool, UPDATE_STARTD_AD, SlotMaker(FILL, startd_port, version, int(time.time())).ads(count)):
         pool.wait_for(lambda: len(pool.ads("Machine", "Name", constraint="Site =!= undefined")) == count, "the ads")
 
 
-@pytest.fixture
-def silent_startd():
-    with socket.create_server((HOST, 0)) as server:
-        yield server.getsockname()[1]
-
-
-async def test_on_5000_slots_the_last_100_of_3000_distinct_requests_run(make_pool, newest, silent_startd):
+async def test_on_5000_slots_the_last_100_of_3000_distinct_requests_run(make_pool, newest, silent_port):
     """A real startd has 110 of the slots, and they rank first. The others fit as well, but exist only as ads."""
     config = """
         NEGOTIATOR_MAX_TIME_PER_SUBMITTER = 20
@@ -74,7 +58,7 @@ async def test_on_5000_slots_the_last_100_of_3000_distinct_requests_run(make_poo
         UPDATE_INTERVAL = 300
     """
     pool = make_pool(newest, slots=[static(110)], hold_negotiator=True, config=config)
-    await advertise_slots(pool, 4890, silent_startd)
+    await advertise_slots(pool, 4890, silent_port)
     disk = "ifThenElse($(Process) < 2900, 1000000000000, 1000) + $(Process)"
     pool.submit("a", 3000, request_disk=disk, should_transfer_files="YES")
     pool.submit("b", 10, should_transfer_files="YES")

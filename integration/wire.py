@@ -1,7 +1,7 @@
 """The protocol package on its own, in the test's process, with the configuration of a real pool."""
 
 import asyncio
-from contextlib import closing, contextmanager
+from contextlib import asynccontextmanager, closing, contextmanager
 
 from protocol.ad import Ad
 from protocol.address import Address
@@ -13,6 +13,7 @@ from protocol.security import Security
 from protocol.server import CommandServer
 
 TIMEOUT = 60
+UPDATE_STARTD_AD, UPDATE_SUBMITTOR_AD = 0, 11
 
 
 def security_of(pool, **overrides):
@@ -35,6 +36,17 @@ async def ask(pool, client, command, query_ad):
 
 async def submitters(pool, client):
     return await ask(pool, client, Command.QUERY_MULTIPLE_PVT_ADS, query("Submitter", SendPrivateAttributes=True))
+
+
+@asynccontextmanager
+async def advertising(pool, command, updates):
+    """Each update is a public ad, and maybe a private one. Wait for them inside: the collector acknowledges none."""
+    first, *others = updates
+    with await client_of(pool).connect(Address.parse(pool.collector), command, timeout=TIMEOUT) as stream:
+        await stream.send(*first)
+        for ads in others:
+            await stream.send(command, *ads)
+        yield
 
 
 @contextmanager
