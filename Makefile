@@ -16,7 +16,7 @@ demo: install pool-tools
 	$(BIN)/negotiator demo
 
 test: install pool-tools
-	@.ci/need-packages chromium git
+	@.ci/need-packages chromium git libfaketime
 	$(BIN)/pytest --numprocesses=$(WORKERS) --ignore=integration/containers tests integration
 
 test-unit: install
