@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import structlog
 
 from negotiator.daemon.cycle import match_log
+from negotiator.daemon.cycle.appraisal_time import AppraisalTime
 from negotiator.daemon.cycle.claim_ids import ClaimIds
 from negotiator.daemon.cycle.clock import Clock
 from negotiator.daemon.cycle.delivery import Delivery, Depot
@@ -29,7 +30,7 @@ from negotiator.planning.plan import Grant, Plan
 from negotiator.planning.policy import Policy
 from negotiator.planning.reasons import OutOfTime
 from negotiator.planning.slots import Slot, SlotKey
-from negotiator.planning.snapshot import JobId, Request, Snapshot
+from negotiator.planning.snapshot import JobId, Snapshot
 from protocol.ad import Ad
 from protocol.collector import Collectors
 from protocol.errors import ProtocolError
@@ -148,18 +149,19 @@ class Cycle:
         # However long a schedd kept us waiting, the others' requests must be looked at.
         self._deadline = max(self._deadline, time.monotonic() + self._settings.budgets.cycle / 2)
         policy, make_table = self._setup.policy, self._memory.tables
+        time_left = AppraisalTime(self._deadline, self._settings.budgets.submitter)
         with self._report.timing("matching"):
             try:
-                plan = await asyncio.to_thread(planner.plan, snapshot, policy, make_table, self._has_time_for)
+                plan = await asyncio.to_thread(planner.plan, snapshot, policy, make_table, time_left.allows)
             except asyncio.CancelledError:
-                self._deadline = 0  # The thread cannot be cancelled, but it can run out of time.
+                time_left.deadline = 0  # The thread cannot be cancelled, but it can run out of time.
                 raise
             faults = await asyncio.to_thread(check.faults, snapshot, policy, plan)
         self._report.passes.append(Pass(snapshot, plan))
         match_log.log_plan(plan, faults)
         for rejection in plan.rejections:
             if isinstance(rejection.reason, OutOfTime):
-                self._talks.cut_short(rejection.request.queue, "NEGOTIATOR_MAX_TIME_PER_CYCLE")
+                self._talks.cut_short(rejection.request.queue, time_left.knob_that_refused(rejection.request))
         unsound = {fault.grant.slot.key for fault in faults}
         return plan, [grant for grant in plan.grants if grant.slot.key not in unsound]
 
@@ -182,9 +184,6 @@ class Cycle:
 
     def _may_plan_again(self) -> bool:
         return len(self._report.passes) < _MOST_PASSES and time.monotonic() < self._deadline
-
-    def _has_time_for(self, request: Request) -> bool:
-        return time.monotonic() < self._deadline
 
     def _shutting_down(self, slots: Sequence[Slot], now: int) -> list[SlotKey]:
         ahead = evaluate(self._settings.shutdown_threshold or "0", self._negotiator_ad, None, now)

@@ -64,14 +64,15 @@ def test_the_submitters_of_a_slow_schedd_take_turns(pool, knob):
     run_until(pool, {"user10": 1, "user11": 1}, cycles=3)
 
 
-def test_of_3000_distinct_requests_the_last_100_run_though_planning_is_slow(pool, monkeypatch):
+@pytest.mark.parametrize("knob", ["NEGOTIATOR_MAX_TIME_PER_CYCLE", "NEGOTIATOR_MAX_TIME_PER_SUBMITTER"])
+def test_of_3000_distinct_requests_the_last_100_run_though_planning_is_slow(pool, monkeypatch, knob):
     def slowly(*arguments):
         pool.clock.elapsed += BUDGET / 800
         return appraise(*arguments)
 
     appraise = Appraiser.appraise
     monkeypatch.setattr(Appraiser, "appraise", slowly)
-    pool.configure(NEGOTIATOR_MAX_TIME_PER_CYCLE=BUDGET)
+    pool.configure(**{knob: BUDGET})
     pool.add_slots(110)
     submit_distinct(pool, 2900, 100)
     pool.submit("b", 10)
@@ -80,7 +81,7 @@ def test_of_3000_distinct_requests_the_last_100_run_though_planning_is_slow(pool
 
     assert pool.running() == {"b": 10}
     (warning,) = pool.warnings
-    assert "a@test at schedd1 (NEGOTIATOR_MAX_TIME_PER_CYCLE)" in warning
+    assert f"a@test at schedd1 ({knob})" in warning
     run_until(pool, {"a": 100, "b": 10}, cycles=3)
 
 
