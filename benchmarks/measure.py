@@ -26,6 +26,10 @@ def cpu_seconds(pid: int) -> float:
     return sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK")
 
 
+def peak_mib(pid: int) -> float:
+    return int(Path(f"/proc/{pid}/status").read_text().partition("VmHWM:")[2].split()[0]) / 1024
+
+
 def queued_seconds(pid: int) -> float:
     """How long other work has kept the threads of a process off a CPU."""
     return sum(int(stat.read_text().split()[1]) for stat in Path(f"/proc/{pid}/task").glob("*/schedstat")) / 1e9
@@ -61,13 +65,13 @@ class Negotiator:
         self._pool.wait_for(lambda: self.cycles_finished() >= number, f"cycle {number}", PATIENCE)
         matches, oldest = "LastNegotiationCycleMatches0", f"LastNegotiationCycleMatches{number - 1}"
         ads = self._pool.wait_for(lambda: self._pool.ads("Negotiator", matches, constraint=f"{oldest} >= 0"), "its ad")
-        cpu, schedd_cpu = cpu_seconds(self._process.pid), sum(map(cpu_seconds, self._schedds))
-        status = Path(f"/proc/{self._process.pid}/status").read_text()
+        family = [self._process.pid, *descendants(self._process.pid)]
+        cpu, schedd_cpu = sum(map(cpu_seconds, family)), sum(map(cpu_seconds, self._schedds))
         figures = {
             "cpu_s": cpu - self._cpu,
             "wall_s": self._marks[2 * number - 1] - self._marks[2 * number - 2],
             "queued_s": queued_seconds(self._process.pid),
-            "peak_mib": int(status.partition("VmHWM:")[2].split()[0]) / 1024,
+            "peak_mib": sum(map(peak_mib, family)),
             "matches": ads[0][matches],
             "schedd_cpu_s": schedd_cpu - self._schedd_cpu,
         }

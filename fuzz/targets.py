@@ -112,7 +112,7 @@ def expressions(data: bytes) -> None:
 
 
 def tangles(data: bytes) -> None:
-    """No web of attributes crashes the ClassAd library. Coverage does not reach into it, so `data` is only a seed."""
+    """No web of attributes crashes our own process. Coverage does not reach the library, so `data` is only a seed."""
     expression, slot, job = tangle(data)
     evaluate(expression, slot, job)
     SlotTable([slot], 0).values(expression, job)

@@ -1,5 +1,9 @@
 """Odd ads, odd jobs and long queues, at a real collector and schedd."""
 
+import re
+from pathlib import Path
+
+from negotiator.lab.keeper import descendants
 from negotiator.lab.layout import pslot, static
 
 ODD_SLOTS = [
@@ -17,7 +21,11 @@ ODD_SLOTS = [
     r'SlotWeight = eval("countMatches(true, split(\"a b\"))")',
     "SlotWeight = sum(Weights)\nWeights = {sum(Weights)}",
 ]
-FATAL_FOR_THE_LIBRARY = [r'eval(strcat("count", "Matches(true, split(\"a b\")) >= 0"))', 'MY["Requirements"]']
+FATAL_FOR_THE_LIBRARY = [
+    r'eval(strcat("count", "Matches(true, split(\"a b\")) >= 0"))',
+    'MY["Requirements"]',
+    f'regexp("(a|aa){{0,24}}[0-9]", "{"a" * 5000}!1")',
+]
 
 
 def advertise(pool, command, ads):
@@ -59,6 +67,19 @@ def test_odd_ads_and_names_harm_neither_the_rest_nor_the_saved_state(make_pool, 
     pool.wait_for_cycles(2)
     assert accounts(pool) == {"normal@test", "holder@test", "caf\N{REPLACEMENT CHARACTER}@test"}
     assert "Traceback" not in pool.log()
+
+
+def test_what_the_library_might_not_survive_is_evaluated_without_root_and_keys(make_pool, newest):
+    pool = make_pool(newest, slots=[static(1)], privileged=True)
+    pool.submit("a", requirements='regexp("^slot1@", TARGET.Name)')
+
+    pool.wait_for_running({"a": 1})
+
+    (child,) = (Path(f"/proc/{pid}") for pid in descendants(pool.pid()))
+    user_ids = re.search(r"Uid:(.*)", (child / "status").read_text())[1].split()
+    assert set(user_ids) == {str(pool.user.pw_uid)}
+    assert b"CONDOR" not in (child / "environ").read_bytes()
+    assert len(list((child / "fd").iterdir())) == 3
 
 
 def test_jobs_that_ask_for_nothing_neither_stop_the_cycle_nor_overfill_a_slot(make_pool, newest):

@@ -211,7 +211,7 @@ class Engine:
             compound = either(compound, operand.compound)
         if compound is ALL:
             return self._in_context(site, ALL)
-        vector = self._library.on_values(site.node, operands, site.frame.size)
+        vector = self._library.on_values(site.node, operands, site.frame.size, self._job.ad)
         return vector if compound is NONE else operators.replaced(vector, compound, self._in_context(site, compound))
 
     def _in_context(self, site: Site, where: Mask) -> Vector:

@@ -1,21 +1,25 @@
 """One expression on one pair of ads. The library sees only the attributes that the expression can read."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple, Protocol, TypeAlias
 
-from negotiator.matching import library
+from negotiator.matching import library, sandbox
 from negotiator.matching.cache import BoundedCache
-from negotiator.matching.hazards import CIRCULAR, hazard, needs_checks
+from negotiator.matching.library import Runner
 from negotiator.matching.references import READS_NOTHING, SEARCH_ORDER, Scope, summarize
+from negotiator.matching.sandbox import Abandoned, NotTried
 from negotiator.matching.scalars import Compound, Scalar, Special, Value, literal_value, to_python
 from negotiator.matching.syntax import CURRENT_TIME, SCOPE_NAMES, library_source, parse_error
+from negotiator.matching.tame import is_tame
 from protocol.ad import Ad
 
 BOTH_REQUIREMENTS = "MY.Requirements && TARGET.Requirements"
 
 _ENTRY_BYTES = 300
+_BATCH = 256  # A trip to the sandbox costs as much as several calls there.
 _NO_AD = Ad()
 
 # An attribute that was read: its side (0 is MY), its name, and whether it may be evaluated in a foreign scope.
@@ -51,23 +55,32 @@ class EvaluationCache:
     def __len__(self) -> int:
         return len(self._outcomes)
 
-    def constant(self, source: str) -> Scalar:
-        """The value of an expression, in the library's syntax, that reads nothing. FAILED if it needs checks."""
-        outcome = self._outcomes.get(source)
-        if outcome is None:
-            outcome = Outcome(Special.FAILED if needs_checks(source) else library.run(source))
-            self._outcomes.put(source, outcome)
-        return outcome.value
+    def constants(self, sources: Iterable[str], run: Runner) -> dict[str, Scalar]:
+        """The values of expressions, in the library's syntax, that read nothing. Abandoned ones are left out."""
+        outcomes = {source: self._outcomes.get(source) for source in sources}
+        unknown = [source for source, outcome in outcomes.items() if outcome is None]
+        for batch in (unknown[start : start + _BATCH] for start in range(0, len(unknown), _BATCH)):
+            with suppress(Abandoned):
+                for source, outcome in zip(batch, map(Outcome, run(batch, {}, {})), strict=True):
+                    outcomes[source] = outcome
+                    self._outcomes.put(source, outcome)
+        return {source: outcome.value for source, outcome in outcomes.items() if outcome}
 
-    def outcome(self, expression: str, ads: tuple[Attributes, Attributes], now: int) -> Outcome:
+    def outcome(
+        self, expression: str, ads: tuple[Attributes, Attributes], now: int, sandboxed: Runner = sandbox.run_each
+    ) -> Outcome:
         """`ads` are MY and TARGET."""
         excerpt = _Excerpt(expression, ads)
-        if excerpt.random or excerpt.opaque:
-            return excerpt.evaluate(now)  # the escape from the cache
         key = expression, now if excerpt.timed else None, *excerpt.texts, *excerpt.texts.values()
-        outcome = self._outcomes.get(key)
-        if outcome is None:
-            outcome = excerpt.evaluate(now)
+        lasts = not (excerpt.random or excerpt.opaque)
+        if lasts and (outcome := self._outcomes.get(key)):
+            return outcome
+        try:
+            outcome = excerpt.evaluate(now, sandboxed)
+        except Abandoned as error:
+            outcome = Outcome(Special.FAILED, (Fault(None, expression, str(error)),))
+            lasts &= not isinstance(error, NotTried)
+        if lasts:
             self._outcomes.put(key, outcome)
         return outcome
 
@@ -119,22 +132,17 @@ class _Excerpt:
                     if not anywhere:
                         break
 
-    def evaluate(self, now: int) -> Outcome:
+    def evaluate(self, now: int, sandboxed: Runner) -> Outcome:
         my, target = self._attributes(0, now), self._attributes(1, now)
-        if danger := hazard(self._expression, my, target):
-            return Outcome(Special.FAILED, (Fault(None, self._expression, danger),))
-        value = library.run(
-            library_source(self._expression, now),
-            _library_ad(my, now),
-            _library_ad(target, now) if target else None,
-        )
+        run = library.run_each if is_tame(self._expression, my, target) else sandboxed
+        (value,) = run([library_source(self._expression, now)], _sources(my, now), _sources(target, now))
         faults = [
             Fault(bool(side), name, message)
             for (side, name, _), text in self.texts.items()
             if summarize(text) is READS_NOTHING and (message := parse_error(text))
         ]
         cycle = self._cycle()
-        faults += [Fault(bool(side), name, CIRCULAR) for side, name, anywhere in cycle[:1] if not anywhere]
+        faults += [Fault(bool(side), name, "refers to itself") for side, name, anywhere in cycle[:1] if not anywhere]
         if value is Special.FAILED:
             faults.append(Fault(None, self._expression, "cannot be evaluated"))
         return Outcome(value, tuple(faults), bool(cycle))
@@ -159,8 +167,8 @@ class _Excerpt:
         return []
 
 
-def _library_ad(texts: dict[str, str], now: int) -> library.ParsedAd:
-    return library.parse_ad((name, library_source(text, now)) for name, text in texts.items())
+def _sources(texts: dict[str, str], now: int) -> dict[str, str]:
+    return {name: library_source(text, now) for name, text in texts.items()}
 
 
 def is_match(job: Ad, slot: Ad, now: int) -> bool:

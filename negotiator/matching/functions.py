@@ -8,27 +8,32 @@ import numpy as np
 from negotiator.matching import library
 from negotiator.matching.evaluate import EvaluationCache
 from negotiator.matching.frames import FrameRow
+from negotiator.matching.offences import Offences
 from negotiator.matching.problems import ProblemLog
 from negotiator.matching.reach import Side
 from negotiator.matching.scalars import Compound, Scalar, Special
 from negotiator.matching.sites import Site
-from negotiator.matching.syntax import Form, Node
+from negotiator.matching.syntax import MAX_LENGTH, Form, Node
+from negotiator.matching.tame import MAX_TAME_LENGTH, is_tame_step
 from negotiator.matching.vectors import ALL, Cells, Mask, Rows, Vector, distinct_rows
 from protocol.ad import Ad
 
 
 class Library:
-    def __init__(self, now: int, cache: EvaluationCache, problems: ProblemLog) -> None:
-        self._now, self._cache, self._problems = now, cache, problems
+    def __init__(self, now: int, cache: EvaluationCache, problems: ProblemLog, offences: Offences) -> None:
+        self._now, self._cache, self._problems, self._offences = now, cache, problems, offences
 
-    def on_values(self, node: Node, operands: Sequence[Vector], size: int) -> Vector:
+    def on_values(self, node: Node, operands: Sequence[Vector], size: int, job: Ad) -> Vector:
         """`node`'s function or operator on the values of its operands; deferred where one is not a plain value."""
         codes, inputs = _distinct_inputs(operands, size)
         sources = [_source(node, values) for values in inputs]
         if node.label == "random":
             per_row = sources * size if codes is None else [sources[code] for code in codes.tolist()]
             return Cells.of([library.run(source) if source else Special.FAILED for source in per_row]).vector()
-        results = [self._cache.constant(source) if source else Special.FAILED for source in sources]
+        usable = list(filter(None, sources))
+        is_tame = is_tame_step(node) and max(map(len, usable), default=0) <= MAX_TAME_LENGTH
+        values = self._cache.constants(usable, library.run_each if is_tame else self._offences.runner(job))
+        results = [values.get(source or "", Special.FAILED) for source in sources]
         return Vector.constant(results[0]) if codes is None else Cells.of(results).take(codes).vector()
 
     def on_rows(self, site: Site, job: Ad, slot_names: Iterable[str], where: Mask) -> Vector:
@@ -45,8 +50,9 @@ class Library:
         return cells.vector()
 
     def _on_row(self, site: Site, job: Ad, slot: FrameRow) -> Scalar:
-        outcome = self._cache.outcome(site.node.text, (slot, job) if site.side is Side.SLOT else (job, slot), self._now)
-        self._problems.add_faults(outcome.faults, site.side, int(slot.frame.table_rows[slot.row]), job)
+        row, ads = int(slot.frame.table_rows[slot.row]), (slot, job) if site.side is Side.SLOT else (job, slot)
+        outcome = self._cache.outcome(site.node.text, ads, self._now, self._offences.runner(job, row))
+        self._problems.add_faults(outcome.faults, site.side, row, job)
         # What a circle gives depends on where it is entered.
         return Special.FAILED if outcome.circular else outcome.value
 
@@ -68,9 +74,12 @@ def _distinct_inputs(operands: Sequence[Vector], size: int) -> tuple[Rows | None
 
 
 def _source(node: Node, values: Sequence[Scalar]) -> str | None:
+    """None for what is no plain value, and for what is so long that a column of results could fill the memory."""
     if Special.FAILED in values or Compound in map(type, values):
         return None
     arguments = map(library.source_of, cast("Sequence[str]", values))
     if node.form is Form.CALL:
-        return f"{node.label}({','.join(arguments)})"
-    return (f"{node.label} " if len(values) == 1 else "") + f" {node.label} ".join(arguments)
+        source = f"{node.label}({','.join(arguments)})"
+    else:
+        source = (f"{node.label} " if len(values) == 1 else "") + f" {node.label} ".join(arguments)
+    return source if len(source) <= MAX_LENGTH else None

@@ -3,7 +3,7 @@
 import ctypes
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -18,34 +18,14 @@ from negotiator.matching.scalars import Compound, Scalar, Special, Value, to_pyt
 ctypes.CDLL(classad2_impl.__file__)._Z15ClassAdReconfigv()
 
 ParsedAd = Any  # classad2 ships no types
+Sources = Mapping[str, str]
+"""An ad's attributes, as source."""
+Runner = Callable[[Sequence[str], Sources, Sources], list[Scalar]]
+"""`run_each`, here or in the sandbox."""
 
 _NEEDS_ESCAPE = re.compile(r"""[\\"'\x01-\x1f\udc80-\udcff]""")
 _NO_ATTRIBUTES = classad2.ClassAd()
 _MOST_REPEATED = 1_000_000  # characters of source that may be parsed to get at the elements of one list
-
-MAX_EVAL_LENGTH = 20_000  # the library follows a chain of operators by recursion, however long it is
-LIST_WALKERS = frozenset({"evalineachcontext", "countmatches"})  # they evaluate an argument in each ad of a list
-REPLACERS = ("replace", "replaceall", "regexps")
-
-# Nothing checks a computed expression, so it may hold nothing that needs a check, and nothing to hide that behind.
-_NEEDS_A_CHECK = "|".join(sorted({"eval", "formattime", *LIST_WALKERS, *REPLACERS}))
-_STRING = r'"(?:[^"\\]|\\.)*+"'
-_HARMLESS_TOKEN = "|".join(
-    [
-        _STRING,
-        rf'\{{(?=(?:{_STRING}|[^"({{}}])*+}})',  # a list without calls
-        r"\[\s*\d+\s*]",
-        r"(?:my|target)\.|\.\d",
-        rf"(?!(?:{_NEEDS_A_CHECK})\s*\()\w++",
-        r"/(?![*/])",
-        r"""[^"'[{./\w]""",
-    ]
-)
-_HARMLESS = rf"(?is)\A(?=.{{0,{MAX_EVAL_LENGTH}}}\z)(?:{_HARMLESS_TOKEN})*+\z"
-_ANY_NAME = r"\A[^'\\]+\z"
-# With \K inside a look-around, a match can begin before the place where the search did.
-_BACKWARD_MATCH = r"(?s)\A(?=.*\\K)(?=.*\((?:\?<?[=!]|\?<?\*|\*)).*"
-_WHOLE_MATCH = r"\0"
 
 
 def quote(string: str, mark: str = '"') -> str:
@@ -61,34 +41,6 @@ def source_of(scalar: bool | int | float | str | Special) -> str:
     if isinstance(scalar, float) and not math.isfinite(scalar):
         return f'real("{scalar}")'
     return repr(scalar)
-
-
-# A guard takes the source of an argument and gives one of the same value, or of an error where that value could crash
-# the library. It is for what shows only during evaluation; `hazards` judges what is written out.
-
-
-def guard_eval(argument: str) -> str:
-    return f"regexps({quote(_HARMLESS)}, string({argument}), {quote(_WHOLE_MATCH)})"
-
-
-def guard_pattern(pattern: str) -> str:
-    return f'replace({quote(_BACKWARD_MATCH)}, {pattern}, "(")'
-
-
-def guard_collected(argument: str) -> str:
-    """evalInEachContext() keeps a list or an ad that it has freed, or one that has lost its scope."""
-    return f"(isList({argument}) || isClassAd({argument}) ? error : ({argument}))"
-
-
-def guard_selection(base: str) -> str:
-    """`list.name` frees a computed list while it walks it, and never ends on one that holds itself."""
-    return f"(isList({base}) ? error : ({base}))"
-
-
-def guarded_lookup(scope: str, name: str) -> str:
-    """`scope[name]` by way of eval(), which unlike a subscript notices a circle."""
-    reference = quote(f"{scope}.'{_WHOLE_MATCH}'")
-    return f"eval(regexps({quote(_ANY_NAME)}, {name}, {reference}))"
 
 
 def accepts(source: str) -> bool:
@@ -114,6 +66,11 @@ def run(source: str, my: ParsedAd = _NO_ATTRIBUTES, target: ParsedAd = None) -> 
         )
         return Compound([_element(element) for element in elements])
     return _scalar(result)
+
+
+def run_each(sources: Sequence[str], my: Sources, target: Sources) -> list[Scalar]:
+    ads = parse_ad(my.items()) if my else _NO_ATTRIBUTES, parse_ad(target.items()) if target else None
+    return [run(source, *ads) for source in sources]
 
 
 @lru_cache(maxsize=2048)

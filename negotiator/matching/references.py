@@ -7,9 +7,8 @@ from enum import IntEnum
 from functools import lru_cache
 from typing import NamedTuple
 
-from negotiator.matching.library import LIST_WALKERS
 from negotiator.matching.scalars import match_literal
-from negotiator.matching.syntax import AD_NAMES, CURRENT_TIME, Form, Node, ParseError, is_reference, parse
+from negotiator.matching.syntax import AD_NAMES, CURRENT_TIME, LIST_WALKERS, Form, Node, ParseError, is_reference, parse
 
 # Functions that evaluate an argument in the scope of other ads, or not at all.
 SCOPED_FUNCTIONS = LIST_WALKERS | {"unparse", "unresolved"}

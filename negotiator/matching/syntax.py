@@ -1,10 +1,10 @@
 """The structure of an expression in the wire's old syntax. Its meaning is the library's business."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import NamedTuple
 
 from negotiator.matching import library
@@ -21,9 +21,9 @@ AD_NAMES = frozenset(
     {*SCOPE_NAMES, "self", "other", "parent", "root", "toplevel", "ad", "left", "right", "lctx", "rctx"}
     | {"symmetricmatch", "leftmatchesright", "rightmatchesleft", "leftrankvalue", "rightrankvalue"}
 )
+LIST_WALKERS = frozenset({"evalineachcontext", "countmatches"})  # they evaluate an argument in each ad of a list
 NOW = "\0"  # stands for time() in `Expression.source`; no expression can contain it
 
-_MAX_GUARDED_LENGTH = 10 * MAX_LENGTH
 _PRECEDENCE = {
     operator: level
     for level, operators in enumerate(
@@ -61,9 +61,6 @@ class Form(Enum):
     FIELD = auto()  # label = children[0]
 
 
-NAMING = (Form.NAME, Form.SELECT, Form.ROOT_NAME)
-
-
 class Node(NamedTuple):
     form: Form
     label: str
@@ -75,7 +72,7 @@ class Node(NamedTuple):
 @dataclass(frozen=True, slots=True)
 class Expression:
     root: Node
-    source: str  # in the library's syntax, with guards, and with NOW for time()
+    source: str  # in the library's syntax, with NOW for time()
 
 
 def parse_error(text: str) -> str | None:
@@ -145,32 +142,17 @@ def _tokens(text: str) -> Iterator[_Token]:
     yield _Token("end", "", len(text))
 
 
-def _guard_for(call: Node) -> Callable[[str], str] | None:
-    """For the first argument."""
-    if call.label == "evalineachcontext" and call.children[0].form not in NAMING:  # a bare name is looked up first
-        return library.guard_collected
-    if call.label in library.REPLACERS:
-        return library.guard_pattern
-    return library.guard_eval if call.label == "eval" else None
-
-
 class _Parser:
     def __init__(self, text: str) -> None:
         self._text = text
         self._tokens = list(_tokens(text))
         self._sources = [library.quote(unquote(t.text)) if t.kind == "string" else t.text for t in self._tokens]
-        self._guards: list[tuple[int, int, Callable[[str], str]]] = []  # ranges of tokens, the inner ones first
         self._at = 0
         self._nesting = -1
 
     def parse(self) -> Expression:
         root = self._conditional()
         self._expect("end")
-        for first, end, guard in self._guards:  # last, since the clock may be stopped inside what they guard
-            source = guard(" ".join(filter(None, self._sources[first:end])))
-            if len(source) > _MAX_GUARDED_LENGTH:
-                raise ParseError("too large to be checked")
-            self._sources[first:end] = [source] + [""] * (end - first - 1)
         return Expression(root, " ".join(filter(None, self._sources)))
 
     def _conditional(self) -> Node:
@@ -222,17 +204,11 @@ class _Parser:
         node = self._primary()
         while True:
             if self._accept("."):
-                if not is_scope(node) and not is_reference(node):
-                    self._guards.append((first, self._at - 1, library.guard_selection))
                 node = self._node(Form.SELECT, self._name(), first, node)
             elif self._accept("["):
                 index = self._conditional()
                 self._expect("]")
                 node = self._node(Form.SUBSCRIPT, "", first, node, index)
-                if is_scope(node.children[0]):
-                    self._sources[first : first + 2], self._sources[self._at - 1] = ["", ""], ""
-                    lookup = partial(library.guarded_lookup, node.children[0].text)
-                    self._guards.append((first + 2, self._at - 1, lookup))
             else:
                 return node
 
@@ -252,7 +228,7 @@ class _Parser:
             self._expect(")")
             return self._node(Form.GROUP, "", first, inner)
         if self._accept("{"):
-            return self._node(Form.LIST, "", first, *self._items("}", []))
+            return self._node(Form.LIST, "", first, *self._items("}"))
         if self._accept("["):
             record = self._node(Form.RECORD, "", first, *self._fields())
             self._stop_current_time(first)
@@ -262,14 +238,11 @@ class _Parser:
         name = self._name()
         if not self._accept("("):
             return self._node(Form.LITERAL if match_literal(self._tokens[first].text) else Form.NAME, name, first)
-        ends: list[int] = []
-        call = self._node(Form.CALL, name.lower(), first, *self._items(")", ends))
+        call = self._node(Form.CALL, name.lower(), first, *self._items(")"))
         if call.label == "time" and not call.children:
             self._sources[first : self._at] = [NOW, "", ""]
-        elif call.label in library.LIST_WALKERS:
+        elif call.label in LIST_WALKERS:
             self._stop_current_time(first)
-        if ends and (guard := _guard_for(call)):
-            self._guards.append((first + 2, ends[0], guard))
         return call
 
     def _stop_current_time(self, first: int) -> None:
@@ -279,13 +252,12 @@ class _Parser:
             if token.text.lower() == CURRENT_TIME and before.kind != "." and after.kind not in ("(", "="):
                 self._sources[at] = NOW
 
-    def _items(self, closer: str, ends: list[int]) -> list[Node]:
+    def _items(self, closer: str) -> list[Node]:
         items: list[Node] = []
         while not self._accept(closer):
             if items:
                 self._expect(",")
             items.append(self._conditional())
-            ends.append(self._at)
         return items
 
     def _fields(self) -> list[Node]:

@@ -13,6 +13,7 @@ from negotiator.matching.engine import Engine
 from negotiator.matching.evaluate import BOTH_REQUIREMENTS, EvaluationCache
 from negotiator.matching.frames import WholeFrame
 from negotiator.matching.functions import Library
+from negotiator.matching.offences import Offences
 from negotiator.matching.problems import Problem, ProblemLog
 from negotiator.matching.reach import Reads, Side
 from negotiator.matching.scalars import Compound, Special, Value, is_true, match_literal, to_number, to_python
@@ -54,7 +55,9 @@ class SlotTable:
         self._problems = ProblemLog(self._ads)
         capacity = _MEMO_BYTES + _MEMO_BYTES_PER_ROW * len(self._ads)
         self._memo = Memo(capacity)
-        self._engine = Engine(now, Library(now, self._cache, self._problems), self._memo, self._problems)
+        self._offences = Offences(self._ads)
+        library = Library(now, self._cache, self._problems, self._offences)
+        self._engine = Engine(now, library, self._memo, self._problems)
         self._results: BoundedCache[tuple[Rows | None, NDArray[Any]]] = BoundedCache(capacity // 2, _result_bytes)
         self._reads = Reads(self._frame)
         self._what_ifs: dict[Hashable, WhatIf] = {}
@@ -190,7 +193,8 @@ class SlotTable:
 
     def _from_library(self, expression: str, job: Ad | None, row: int, my: Side, changes: Changes) -> Value:
         slot, job = _SlotView(self._ads[row], self._frame, row, changes), _NO_JOB if job is None else job
-        outcome = self._cache.outcome(expression, (slot, job) if my is Side.SLOT else (job, slot), self._now)
+        ads = (slot, job) if my is Side.SLOT else (job, slot)
+        outcome = self._cache.outcome(expression, ads, self._now, self._offences.runner(job, row))
         self._problems.add_faults(outcome.faults, my, int(row), job)
         return to_python(outcome.value)
 

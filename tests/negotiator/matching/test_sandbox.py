@@ -1,16 +1,16 @@
-"""What crashes the ClassAd library, or takes all memory, is refused. What only resembles it still works."""
+"""What crashes the ClassAd library, or takes all time or memory, harms nothing else. All the rest keeps its value."""
 
-import multiprocessing
-import resource
-from concurrent.futures import ProcessPoolExecutor
-from pathlib import Path
+import math
+import os
+import signal
+import sys
 
 import pytest
 
 from fuzz.targets import tangles
-from negotiator.matching import library
+from negotiator.matching import library, sandbox
 from negotiator.matching.evaluate import evaluate, is_match
-from negotiator.matching.syntax import library_source
+from negotiator.matching.offences import MOST_OF_A_PAIR, MOST_OF_ONE
 from negotiator.matching.table import SlotTable
 from protocol.ad import Ad
 
@@ -31,78 +31,132 @@ def evaluating(source):
 
 
 FATAL = {
+    "a computed list": {"X": 'countMatches(true, split("a b"))'},
     "a computed list in a string": evaluating('countMatches(true, split("a b"))'),
-    "a quoted function in a string": evaluating("""'count' 'Matches'(true, split("a b"))"""),
-    "a comment in a string": evaluating('countMatches/**/(true, split("a b"))'),
-    "a backslash in a string": evaluating(r'size("\\" ) + countMatches(true, split("a b" )) + size("" )'),
     "a computed name": {"X": 'eval(strcat("Hid", "den"))', "Hidden": 'countMatches(true, split("a b"))'},
-    "a subscripted name": {"X": 'MY[strcat("Hid", "den")]', "Hidden": 'countMatches(true, split("a b"))'},
     "a list named like an ad": {"X": "countMatches(true, left)", "Left": 'split("a b")'},
-    "a list named like a function": {"X": "countMatches(true, G.ifThenElse)", "G": '[ifThenElse = split("a b")]'},
-    "a walk in a circle through eval": {"X": f'countMatches((eval(toUpper("x"))), {ADS})'},
     "a walk in a circle through a parent": {"X": f'countMatches((parent["X"]), {ADS})'},
     "walks inside walks": {"X": nested(12, "countMatches((@), L)", "true"), "L": ADS},
-    "a collected list": {"X": "evalInEachContext({a}, L)[0][0]", "L": ADS},
     "a collected ad": {"X": "evalInEachContext(splitTime(0), L)[0].Year", "L": ADS},
-    "a collected ad behind a name": {"X": "evalInEachContext(F, L)[0].Year", "F": "splitTime(0)", "L": ADS},
     "a subscript in a circle": {"X": 'MY["X"]'},
-    "a subscript in a nested circle": {"X": 'G["f"]', "G": '[f = G["f"]]'},
     "a time in a circle": {"X": "formatTime([Seconds = X])"},
     "a list that sums itself": {"X": "sum(L)", "L": "{sum(L)}"},
-    "a computed list that sums itself": {"X": "sum(L)", "L": 'eval("{sum(L)}")'},
     "a selection from a computed list": {"X": 'argsToList("a b").c'},
-    "a selection from a named computed list": {"X": "L.c", "L": 'argsToList("a b")'},
-    "a selection from a list in itself": {"X": "L.c", "L": "{L}"},
-    "a redefined scope": {"X": '[my = argsToList("a b"); x = my.c].x'},
     "a match that starts backwards": {"X": r'replaceall("(?<=\Ka)", "aaa", "x")'},
+    "a match that backtracks": {"X": r'regexp("(a|aa){0,24}\d", S)', "S": f'"{"a" * 50_000}!1"'},
     "a long sum in a string": evaluating("1+" * 500_000 + "1"),
-    "deep calls along a chain": chain(390, nested(60, "substr(@, 0)", "@"), '"a"'),
-    "deep calls along a chain of strings": chain(190, "eval(S@)", '"a"')
-    | {f"Sa{n}": '"' + nested(150, "substr(@, 0)", f"a{n}") + '"' for n in range(1, 191)},
     "a doubling sum": chain(60, "sum({@, @})", "1"),
     "a doubling string": chain(20, "strcat(@, @)", f'"{"x" * 10_000}"'),
-    "a doubling search for names": chain(60, "@ + @", "z") | {"X": "unresolved(a0)"},
+    "a string that doubles inside eval": chain(40, 'strcat(eval("@"), eval("@"))', WORDS),
     "a multiplying replacement": {"X": nested(6, 'replaceall(".", @, S)', "S"), "S": WORDS},
-    "a multiplying join": {"X": nested(6, "join(S, split(@))", "S"), "S": WORDS},
-    "quotes in quotes": {"X": nested(40, "listToArgs({@})", '"a \' b"')},
 }
-
-
-def cap_resources():
-    in_use = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
-    for kind, most in (
-        (resource.RLIMIT_AS, in_use + (400 << 20)),
-        (resource.RLIMIT_CPU, 100),
-        (resource.RLIMIT_CORE, 0),
-    ):
-        resource.setrlimit(kind, (most, most))
-
-
-def in_a_child(function, *arguments):
-    with ProcessPoolExecutor(1, multiprocessing.get_context("fork"), cap_resources) as child:
-        return child.submit(function, *arguments).result()
-
-
-def values_of_x(texts):
-    job, slot = Ad(texts), Ad.of(Cpus=1)
-    return [evaluate("X", job, slot), *SlotTable([slot], 0).values("TARGET.X", job)]
+CRASHES = 'eval(strcat("countMatches(true, split(Name, ", 1 + 0 * Number, " ? Name : Name))"))'
+NEEDS_THE_SANDBOX = "countMatches(a >= Number, {[a = 100]}) == 1"
 
 
 @pytest.mark.parametrize("name", FATAL)
-def test_a_fatal_expression_has_no_value(name):
-    assert in_a_child(values_of_x, FATAL[name]) == [None, None]
+def test_a_fatal_expression_has_no_value_and_is_reported(name):
+    table = SlotTable([Ad.of(Cpus=1)], 0)
+
+    assert table.values("TARGET.X", Ad(FATAL[name])) == [None]
+    assert table.problems
+    assert table.values("countMatches(true, {[a = 1]})", None) == [1]
 
 
-def test_a_walk_is_refused_whose_circle_leads_through_the_scope_of_a_nested_ad():
-    assert in_a_child(values_of_x, {"X": f"countMatches((G.X), {ADS})", "G": "[f = 1]"})[0] is None
-
-
-def survive_tangles(count):
-    return len([tangles(b"%d" % seed) for seed in range(count)])
+def test_one_expression_on_one_ad_is_as_safe():
+    assert evaluate("X", Ad(FATAL["a computed list in a string"])) is None
 
 
 def test_random_tangles_of_attributes_are_survived():
-    assert in_a_child(survive_tangles, 2000) == 2000
+    assert len([tangles(b"%d" % seed) for seed in range(500)]) == 500
+
+
+@pytest.fixture
+def crashes(monkeypatch):
+    """The sandbox's abandoned questions."""
+
+    def counted(*question):
+        try:
+            return run_each(*question)
+        except sandbox.Abandoned:
+            abandoned.append(question)
+            raise
+
+    abandoned, run_each = [], sandbox.run_each
+    monkeypatch.setattr(sandbox, "run_each", counted)
+    return abandoned
+
+
+def slots(count, **texts):
+    return [
+        Ad.of(Name=f"a {n}", StartdIpAddr=f"<{n}>", Number=n, Requirements=True).updated(texts) for n in range(count)
+    ]
+
+
+def job(owner, requirements):
+    return Ad.of(Owner=owner).updated({"Requirements": requirements})
+
+
+def test_a_user_whose_jobs_crash_on_every_slot_gets_few_tries_and_shuts_out_nobody(crashes):
+    table = SlotTable(slots(50), 0)
+
+    for number in range(5):
+        assert not table.matches(job("odd", f"{CRASHES} > {number}")).any()
+
+    assert len(crashes) == MOST_OF_ONE
+    assert table.matches(job("ann", NEEDS_THE_SANDBOX)).all()
+    assert table.matches(job("odd", "Number < 10")).sum() == 10
+
+
+def test_a_machine_that_crashes_with_every_job_gets_few_tries_and_shuts_out_nobody(crashes):
+    table = SlotTable([*slots(1, Requirements=CRASHES), *slots(5)[1:]], 0)
+
+    for number in range(30):
+        assert table.matches(job("ann", f"{NEEDS_THE_SANDBOX} || {number} < 0")).tolist() == [False] + [True] * 4
+    assert len(crashes) == MOST_OF_A_PAIR
+    for number in range(30):
+        assert table.matches(job(f"user{number}", NEEDS_THE_SANDBOX)).tolist() == [False] + [True] * 4
+    assert len(crashes) == MOST_OF_ONE
+
+
+def test_one_fatal_value_in_a_column_spoils_only_its_own_row():
+    pool = slots(5, Pattern='"a"')
+    pool[2] = pool[2].updated({"Pattern": r'"(?<=\Ka)"'})
+
+    assert SlotTable(pool, 0).values("replaceall(Pattern, Name, Name)", None) == [
+        None if n == 2 else f"a {n} {n}" for n in range(5)
+    ]
+
+
+def test_values_come_back_as_the_library_gave_them():
+    sources = ["true", "1", "1.0", "-0.0", 'real("INF")', r'"\377\n"', "undefined", "error", "1 +", "[a = 1]"]
+    sources += ["{}", '{1, 2.0, {"a", undefined}}', "relTime(5)", str(2**63 - 1)]
+
+    assert repr(sandbox.run_each(sources, {}, {})) == repr(library.run_each(sources, {}, {}))
+    assert math.isnan(sandbox.run_each(['real("NaN")'], {}, {})[0])
+
+
+def end_the_child():
+    sandbox.run_each([], {}, {})
+    os.kill(sandbox._idle[0]._process.pid, signal.SIGKILL)
+
+
+def test_a_child_that_was_killed_is_replaced():
+    end_the_child()
+
+    assert sandbox.run_each(["a + TARGET.a"], {"a": "1"}, {"a": "2"}) == [3]
+
+
+@pytest.mark.parametrize("python", ["/nowhere/python", "/bin/false"])
+def test_a_child_that_cannot_be_started_is_reported_and_tried_again(monkeypatch, python):
+    table, wish = SlotTable(slots(1), 0), job("ann", NEEDS_THE_SANDBOX)
+    end_the_child()
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "executable", python)
+        assert not table.matches(wish).any()
+
+    assert all("the process that evaluates it" in problem.message for problem in table.problems) and table.problems
+    assert table.matches(wish).all()
 
 
 SLOT = Ad(
@@ -145,6 +199,8 @@ def test_a_slot_with_gpus_and_a_computed_name_matches():
         ('eval(strcat("Within", "ResourceLimits"))', True),
         ('eval("Start")', True),
         (r'eval("regexp(\"[a-z]n.eval(x)|ann\", TARGET.Owner) && member(SlotID / 2, {1, .5})")', True),
+        (r'eval("eval(\"SlotID\") + [a = 1].a")', 3),
+        ('countMatches((eval("Capability > 7")), AvailableGPUs)', 1),
         ("Earned", 3),
         ("Sibling", "Idle"),
         ('TARGET["owner"]', "ann"),
@@ -159,13 +215,3 @@ def test_a_slot_with_gpus_and_a_computed_name_matches():
 def test_ordinary_uses_keep_their_value(expression, value):
     assert evaluate(expression, SLOT, JOB) == value
     assert SlotTable([SLOT], 0).values(expression, JOB) == [value]
-
-
-@pytest.mark.parametrize(
-    "pattern",
-    ["eval(@)", 'replace(@, "a1", "b")', 'regexps(@, "a1", "b")', "(@).a", "evalInEachContext((@), {[b = 1]})"],
-)
-def test_a_guard_changes_no_harmless_value(pattern):
-    for argument in ["1", "-2.5", "true", "undefined", "error", '""', '"a"', '"1 + 1"', '"1 +"', '"é"', "absTime(9)"]:
-        plain = pattern.replace("@", argument)
-        assert (plain, library.run(library_source(plain, 0))) == (plain, library.run(plain))

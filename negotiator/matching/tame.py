@@ -1,0 +1,57 @@
+"""Which expressions the library may evaluate in our own process. All others go to the `sandbox`."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+
+from negotiator.matching.scalars import match_literal
+from negotiator.matching.syntax import Expression, Form, Node, is_reference, parse
+
+MAX_TAME_LENGTH = 10_000  # characters; this also bounds the depth of the library's recursion
+
+# Each takes plain values or a list of them, and gives one plain value that is no longer than they are together.
+_TAME_FUNCTIONS = frozenset(
+    {"ifthenelse", "isundefined", "iserror", "isstring", "isinteger", "isreal", "isboolean", "islist", "isclassad"}
+    | {"int", "real", "bool", "string", "floor", "ceiling", "round", "quantize", "random", "time"}
+    | {"size", "member", "identicalmember", "sum", "avg", "min", "max"}
+    | {"strcat", "substr", "tolower", "toupper", "strcmp", "stricmp", "versioncmp"}
+    | {"stringlistmember", "stringlistimember", "stringlistsize", "stringlistsintersect"}
+)
+
+
+def is_tame(expression: str, *ads: Mapping[str, str]) -> bool:
+    """Whether it stays short and plain when each name is replaced by what it stands for in any of the ads."""
+    pending, length = [expression], 0
+    for text in pending:
+        length += len(text)
+        if length > MAX_TAME_LENGTH or (names := _names_in(text)) is None:
+            return False
+        pending += (ad[name] for name in names for ad in ads if name in ad)
+    return True
+
+
+def is_tame_step(node: Node) -> bool:
+    """Whether it is tame, given that its operands are."""
+    if node.form is Form.CALL:
+        return node.label in _TAME_FUNCTIONS
+    if node.form is Form.LIST:
+        return all(item.form is Form.LITERAL for item in node.children)
+    return node.form in (Form.LITERAL, Form.GROUP, Form.OPERATOR)
+
+
+def _names_in(text: str) -> tuple[str, ...] | None:
+    """In lower case, each as often as it stands there; None if the text has a step that is not tame."""
+    return () if match_literal(text) else _names_in_formula(text)
+
+
+@lru_cache(maxsize=4096)
+def _names_in_formula(text: str) -> tuple[str, ...] | None:
+    parsed = parse(text)
+    nodes, names = [parsed.root] if isinstance(parsed, Expression) else [], []
+    for node in nodes:
+        if is_reference(node):
+            names.append(node.label.lower())
+        elif is_tame_step(node):
+            nodes += node.children
+        else:
+            return None
+    return tuple(names)
