@@ -36,7 +36,7 @@ def integer_in(text: str) -> int | None:
     return int(text) if is_plain or _INTEGER.fullmatch(text) else None
 
 
-def string_in(text: str) -> str | None:
+def _string_in(text: str) -> str | None:
     """The value of a string literal; None for any other text."""
     if len(text) < 2 or text[0] != '"' or text[-1] != '"':
         return None
@@ -104,7 +104,7 @@ class Ad(Mapping[str, str]):
     def string(self, name: str) -> str | None:
         """The attribute's value if it is a string literal."""
         position = self.positions.get(name.lower())
-        return None if position is None else string_in(self.texts[position])
+        return None if position is None else _string_in(self.texts[position])
 
     def number(self, name: str) -> int | float | None:
         """The attribute's value if it is an integer or real literal."""

@@ -9,5 +9,5 @@ def own_value(ad: Ad, name: str, now: int = 0) -> Value:
     text = ad.text(name)
     if text is None:
         return None
-    number = literal_value(ad.text(text) or "" if text == "Cpus" else text)  # the usual SlotWeight
+    number = literal_value(ad.text(text) or text)  # It may just name another, as SlotWeight names Cpus.
     return number if isinstance(number, int | float) else evaluate(f"MY.{name}", ad, None, now)

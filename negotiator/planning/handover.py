@@ -105,7 +105,7 @@ def _tail(ground: Ground, row: int, partition: Partition) -> list[Grant]:
 def _may_take_the_rest(ground: Ground, row: int, partition: Partition, tail: list[Grant]) -> bool:
     """Whether every cap holds whatever the schedd packs into the slot. Nobody else could use what the plan left."""
     submitter, regrouped = tail[0].claim.submitter, any(grant.regrouped for grant in tail)
-    if not ground.usage.is_capped(submitter, regrouped):
+    if not ground.usage.is_capped(Claim(submitter, 0), regrouped):
         return True
     if tail[0].victims or (ground.policy.weighing.use_weights and not _weighs_by_the_core(ground, row, partition)):
         return False

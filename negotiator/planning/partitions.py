@@ -21,10 +21,9 @@ CROWD = 8
 """A slot's separate matches go out about a second apart. Past this many, emptier machines are tried first."""
 
 
-@dataclass(slots=True)
+@dataclass
 class Partition:
-    total: dict[str, float]
-    """What it would have if it were empty."""
+    ad: Ad
     left: dict[str, float]
     consuming: bool
     """Whether a consumption policy, not the job, says what is taken."""
@@ -35,8 +34,12 @@ class Partition:
 
     @classmethod
     def of(cls, slot: Ad) -> "Partition":
-        left = carving.resources_of(slot)
-        return cls(left | carving.resources_of(slot, "TotalSlot"), left, carving.has_consumption_policy(slot))
+        return cls(slot, carving.resources_of(slot), carving.has_consumption_policy(slot))
+
+    @cached_property
+    def total(self) -> dict[str, float]:
+        """What it would have if it were empty."""
+        return carving.resources_of(self.ad) | carving.resources_of(self.ad, "TotalSlot")
 
 
 class Partitions:

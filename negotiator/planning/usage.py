@@ -37,7 +37,7 @@ class Usage:
         }
         self._parties: dict[str, tuple[Party, ...]] = {}
         self._charges: dict[Claim, dict[Account, Amount]] = {}
-        self._capped: dict[Claim, bool] = {}
+        self._capped: dict[tuple[Claim, bool], bool] = {}
         self._count(snapshot)
 
     def parties(self, submitter: str) -> tuple[Party, ...]:
@@ -70,7 +70,7 @@ class Usage:
         self, claim: Claim, replaces: Sequence[Claim] = (), regrouped: bool = False
     ) -> CeilingReached | QuotaReached | LimitReached | None:
         """The first cap that `claim` would break."""
-        if not self._meets_a_cap(claim):
+        if not self.is_capped(claim, regrouped):
             return None
         for account, amount in self.growth(claim, replaces):
             cap, in_use = self.cap(account, regrouped), self.committed[account]
@@ -82,9 +82,12 @@ class Usage:
                 return QuotaReached(account.name, in_use, amount, cap)
         return None
 
-    def is_capped(self, submitter: str, regrouped: bool) -> bool:
-        """Whether a ceiling or a quota bounds this submitter's weight."""
-        return any(self.cap(account, regrouped) is not None for account in self._charges_of(Claim(submitter, 0)))
+    def is_capped(self, claim: Claim, regrouped: bool) -> bool:
+        """Whether any cap bounds claims like this one."""
+        capped = self._capped.get(key := (claim, regrouped))
+        if capped is None:
+            capped = self._capped[key] = any(self.cap(each, regrouped) is not None for each in self._charges_of(claim))
+        return capped
 
     def growth(self, claim: Claim, replaces: Sequence[Claim]) -> Iterable[tuple[Account, Amount]]:
         """By how much each account rises, of those that do."""
@@ -94,12 +97,6 @@ class Usage:
         for freed in map(self._charges_of, replaces):
             rises = {account: amount - freed.get(account, 0) for account, amount in rises.items()}
         return [(account, amount) for account, amount in rises.items() if amount > 0]
-
-    def _meets_a_cap(self, claim: Claim) -> bool:
-        capped = self._capped.get(claim)
-        if capped is None:
-            capped = self._capped[claim] = any(self.cap(account) is not None for account in self._charges_of(claim))
-        return capped
 
     def _count(self, snapshot: Snapshot) -> None:
         for claim, count in Counter(slot.running for slot in snapshot.slots if slot.running).items():

@@ -60,18 +60,14 @@ class Delivery:
             self._offer_next(line[0].slot)
         for rejection in rejections:
             self._couriers[rejection.request.queue].has_waiting_jobs = True
-        await self._round()
-        while self._awaited or any(courier.ready for courier in self._couriers.values()):
-            if time.monotonic() > deadline:
-                left = sum(map(len, self._waiting.values())) + sum(len(each.ready) for each in self._couriers.values())
-                structlog.get_logger().info(f"  {left} matches are left to the next cycle (NEGOTIATOR_FOLLOW_UP_TIME)")
-                break
-            await self._await_renewals()
+        try:
             await self._round()
-        await self._reject(rejections)
-        self._log.finished()
-        self._log.flush()
-        self._couriers.clear()  # They refer back to us, which would keep the cycle's ads for the garbage collector.
+            await self._follow_up(deadline)
+            await self._reject(rejections)
+            self._log.finished()
+        finally:
+            self._log.flush()
+            self._couriers.clear()  # They refer back to us, which would keep the cycle's ads for the garbage collector.
 
     async def claim_strings(self, matches: Sequence[Match]) -> dict[Match, str]:
         claims = {}
@@ -110,6 +106,15 @@ class Delivery:
         for queue in busy:
             while self._couriers[queue].ready and (queue in self._talks.report.failed or queue not in in_time):
                 self.withdraw(self._couriers[queue].ready.pop())
+
+    async def _follow_up(self, deadline: float) -> None:
+        while self._awaited or any(courier.ready for courier in self._couriers.values()):
+            if time.monotonic() > deadline:
+                left = sum(map(len, self._waiting.values())) + sum(len(each.ready) for each in self._couriers.values())
+                structlog.get_logger().info(f"  {left} matches are left to the next cycle (NEGOTIATOR_FOLLOW_UP_TIME)")
+                return
+            await self._await_renewals()
+            await self._round()
 
     async def _reject(self, rejections: Sequence[Rejection]) -> None:
         by_queue = defaultdict(list)
