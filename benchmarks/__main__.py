@@ -4,6 +4,7 @@ import argparse
 import compileall
 import signal
 import sys
+from itertools import product
 from pathlib import Path
 
 import negotiator
@@ -17,7 +18,7 @@ from negotiator.lab.pool import PROGRAMS
 from negotiator.lab.releases import Release, find_release
 
 _OLDEST_MAJOR = 25
-_ENOUGH_CPU_SECONDS = 18
+_ENOUGH_CPU_SECONDS = 30
 """A short run is at the mercy of whatever else the machine does in those seconds, so it is repeated."""
 
 
@@ -33,25 +34,26 @@ def main() -> None:
         if release.major < _OLDEST_MAJOR:
             raise LabError(f"HTCondor {release.version} cannot match the benchmark's slot ads; try --htcondor sid")
         for name in options.rows:
-            for side in ROWS[name].sides:
-                if options.only in (None, side):
-                    _measure(release, name, side, results, options)
+            _measure(release, name, results, options)
     except LabError as error:
         sys.exit("\n".join([f"benchmark: {error}", *getattr(error, "__notes__", [])]))
     print(results.table(options.rows))
 
 
-def _measure(release: Release, name: str, side: str, results: Results, options: argparse.Namespace) -> None:
-    print(f"{name}: {side}", file=sys.stderr)
+def _measure(release: Release, name: str, results: Results, options: argparse.Namespace) -> None:
+    """The sides take turns, so that a drift in the machine's speed falls on both."""
     row = ROWS[name]
-    program = release.prefix / "sbin/condor_negotiator" if side == "stock" else options.ours
-    runs: list[Figures] = []
-    while len(runs) < options.runs and sum(run.get("cpu_s", 0) for run in runs) < _ENOUGH_CPU_SECONDS:
+    runs: dict[str, list[Figures]] = {side: [] for side in row.sides if options.only in (None, side)}
+    for _, side in product(range(options.runs), runs):
+        if sum(run.get("cpu_s", 0) for run in runs[side]) >= _ENOUGH_CPU_SECONDS:
+            continue
+        print(f"{name}: {side}", file=sys.stderr)
+        program = release.prefix / "sbin/condor_negotiator" if side == "stock" else options.ours
         with staged(release, row.workload, row.slots, row.knobs) as stage:
-            runs.append(row.measure(stage, program))
+            runs[side].append(row.measure(stage, program))
             if options.keep_logs:
                 stage.pool.keep_logs(options.results / f"{name}.{side}.logs")
-    results.put(name, side, summary(runs))
+        results.put(name, side, summary(runs[side]))
 
 
 def _options() -> argparse.Namespace:
