@@ -6,7 +6,6 @@ import sys
 from functools import lru_cache
 from operator import getitem
 
-from protocol import limits
 from protocol.ad import Ad
 from protocol.errors import Malformed
 from protocol.layout import Layout, once_per_layout
@@ -15,6 +14,7 @@ _INTEGER = struct.Struct(">q")
 _PLAIN_NAME = re.compile(rb"\w+")
 # In a counted ad, a line's NUL and the high half of the next length. A longer gap is slower to search for.
 _COUNTED_GAP = bytes(5)
+_MOST_KNOWN = 150_000
 
 
 def sendable(text: str) -> bytes:
@@ -64,7 +64,9 @@ def read(data: bytes, position: int, count: int, counted: bool) -> tuple[list[tu
     lead = gap[1:]
     if not count or not data.startswith(lead, position):
         return None
-    start = position + len(lead)
+    start, known = position + len(lead), _LINES[counted]
+    if len(known) > _MOST_KNOWN:
+        known.forget()
     # A split copies what lies behind the last line too, so it gets little more than the ad should need.
     for line_size in (64, 1024):
         window = data[start : start + line_size * (count + 16)]
@@ -72,7 +74,7 @@ def read(data: bytes, position: int, count: int, counted: bool) -> tuple[list[tu
         if len(pieces) > count:
             end = position + len(window) - len(pieces.pop())
             try:
-                return list(map(_LINES[counted].__getitem__, pieces)), end
+                return list(map(known.__getitem__, pieces)), end
             except Malformed:
                 break
     return None
@@ -81,31 +83,25 @@ def read(data: bytes, position: int, count: int, counted: bool) -> tuple[list[tu
 def forget_lines() -> None:
     """For the end of a round of queries. Times, job ids and claim ids never recur, and would only pile up."""
     for lines in _LINES.values():
-        lines.clear()
+        lines.forget()
 
 
 class _Lines(dict[bytes, tuple[str, str]]):
     """Name and text of recent lines. A pool's ads repeat most lines, which are thus parsed and stored once."""
 
-    __slots__ = ("_counted", "_names", "_room")
-    _BUDGET = 16 * limits.MIB
-    _OVERHEAD = 100
+    __slots__ = ("_counted", "_names")
 
     def __init__(self, counted: bool) -> None:
         self._counted = counted
-        self.clear()
-
-    def clear(self) -> None:
-        super().clear()
-        self._room = self._BUDGET
         self._names: dict[bytes, tuple[str, int]] = {}
+
+    def forget(self) -> None:
+        self.clear()
+        self._names.clear()
 
     def __missing__(self, piece: bytes) -> tuple[str, str]:
         """Takes only lines as HTCondor writes them."""
         start, equals, text = piece.partition(b" = ")
-        self._room -= len(piece) + self._OVERHEAD
-        if self._room < 0:
-            self.clear()
         name, size = self._names.get(start) or self._name_and_size(start)
         if not equals or (self._counted and (size != len(piece) or 0 in text)):
             raise Malformed("a line of an ad is unusual")

@@ -15,6 +15,7 @@ class Garbage:
     def __init__(self) -> None:
         gc.freeze()
         gc.set_threshold(_ALLOCATIONS_PER_LOOK)
+        gc.enable()
         self._cycles = 0
         self._fewest_blocks = sys.maxsize
 

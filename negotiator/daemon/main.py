@@ -4,6 +4,7 @@
 
 import asyncio
 import contextlib
+import gc
 import os
 import signal
 import sys
@@ -14,6 +15,8 @@ from pathlib import Path
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 # structlog would load this for coloured tracebacks, which a log file has no use for.
 sys.modules["rich"] = None  # type: ignore[assignment]
+# Until `Garbage` takes over. Loading modules leaves none.
+gc.disable()
 
 import structlog
 

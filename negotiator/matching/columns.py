@@ -105,6 +105,7 @@ class Columns:
         codes = self._layout_of_row if rows is None else self._layout_of_row[rows]
         positions = np.array([layout.positions.get(name, -1) for layout in self._layouts])[codes]
         of_rows = self._all_texts if rows is None else map(self._all_texts.__getitem__, rows.tolist())
-        texts = np.fromiter(map(getitem, of_rows, positions.tolist()), object, len(positions))
-        texts[positions < 0] = None
-        return texts.tolist()  # type: ignore[no-any-return]
+        texts: list[str | None] = list(map(getitem, of_rows, positions.tolist()))
+        for row in np.flatnonzero(positions < 0).tolist():
+            texts[row] = None
+        return texts

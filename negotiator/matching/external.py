@@ -13,7 +13,6 @@ from protocol.layout import Layout
 
 _IS_PLAIN = re.compile(r'\{|"[^"]*"\Z|(?:-?[0-9.]*|true|false)\Z').match
 """Lists, and the literals that are quickest to tell."""
-_MOST_PLAIN = 20_000
 
 
 def external_references(expression: str, ad: Ad) -> set[str]:
@@ -32,30 +31,30 @@ def external_references(expression: str, ad: Ad) -> set[str]:
 
 
 class Formulas:
-    """The attributes of ads that are no literals or lists, remembered for as long as the same ads come again."""
+    """The attributes of ads that are no literals or lists.
+
+    Ads of a layout that arrive together are read together, and their formulas stay until the last of them has gone.
+    """
 
     def __init__(self) -> None:
-        self._known: dict[int, tuple[Ad, tuple[str, ...]]] = {}
+        self._known: dict[int, tuple[Ad, frozenset[str]]] = {}
 
     def by_layout(self, ads: Iterable[Ad]) -> dict[Layout, set[str]]:
         earlier, self._known = self._known, {}
-        plain: set[str] = set()
-        found = defaultdict[Layout, set[str]](set)
+        arrivals = defaultdict(list)
         for ad in ads:
-            known = self._known[id(ad)] = earlier.get(id(ad)) or (ad, _formulas(ad, plain))
-            found[ad.layout].update(known[1])
+            if known := earlier.get(id(ad)):
+                self._known[id(ad)] = known
+            else:
+                arrivals[ad.layout].append(ad)
+        for alike in arrivals.values():
+            texts = set[str]().union(*(ad.texts for ad in alike))
+            formulas = frozenset(filterfalse(_IS_PLAIN, filterfalse(str.isdecimal, texts)))
+            self._known.update((id(ad), (ad, formulas)) for ad in alike)
+        found = defaultdict[Layout, set[str]](set)
+        for layout, formulas in {(ad.layout, formulas) for ad, formulas in self._known.values()}:
+            found[layout] |= formulas
         return found
-
-
-def _formulas(ad: Ad, plain: set[str]) -> tuple[str, ...]:
-    """`plain` collects the other texts, most of which recur in the next ad."""
-    unknown = list(filterfalse(plain.__contains__, ad.texts))
-    formulas = tuple(filterfalse(_IS_PLAIN, filterfalse(str.isdecimal, unknown)))
-    if len(plain) > _MOST_PLAIN:
-        plain.clear()
-    plain.update(unknown)
-    plain.difference_update(formulas)
-    return formulas
 
 
 def job_references(formulas: Mapping[Layout, set[str]], expressions: Iterable[str]) -> set[str]:

@@ -4,8 +4,10 @@ Wherever an array is expected a numpy scalar may stand for the same value on eve
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from enum import IntEnum
+from itertools import count
 from typing import Any, NamedTuple, Self, TypeAlias, TypeVar
 
 import numpy as np
@@ -70,9 +72,8 @@ def simplified(mask: Mask) -> Mask:
 
 def factorize(items: Sequence[_Item]) -> tuple[Rows, list[_Item]]:
     """A code for each item, and the distinct items that the codes stand for."""
-    distinct = list(dict.fromkeys(items))
-    code_of = dict(zip(distinct, range(len(distinct)), strict=True))
-    return np.fromiter(map(code_of.__getitem__, items), np.intp, len(items)), distinct
+    code_of = defaultdict[_Item, int](count().__next__)
+    return np.fromiter(map(code_of.__getitem__, items), np.intp, len(items)), list(code_of)
 
 
 def distinct_rows(codings: Iterable[Rows], size: int) -> tuple[Rows, Rows]:

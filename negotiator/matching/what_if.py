@@ -14,7 +14,7 @@ from negotiator.matching.reach import Side
 from negotiator.matching.scalars import Scalar, Special, is_true, literal_value
 from negotiator.matching.sites import Memo, Site
 from negotiator.matching.syntax import Expression, Form, ParseError, parse
-from negotiator.matching.vectors import ALL, NONE
+from negotiator.matching.vectors import ALL, NONE, Vector, both
 from protocol.ad import Ad
 
 _FAILED, _SLOT, _JOB, _OPERATOR = Special.FAILED, Side.SLOT, Side.JOB, Form.OPERATOR
@@ -58,19 +58,43 @@ class WhatIf:
         self._steps += 1
         if self._steps > _MOST_STEPS or depth > _DEEPEST:
             return _failed
-        if self._changed.isdisjoint(site.reads):
-            vector = self._engine.vector(site, self._job)
-            if self._changed.isdisjoint(site.reads):  # evaluating it may have shown that it reads more
-                return _constant(vector.at(0)) if vector.is_constant else vector.at
+        if vector := self._unchanged(site):
+            return _constant(vector.at(0)) if vector.is_constant else vector.at
         if site.reference:
             return self._reference(site, site.search_order, depth + 1)
         sign = site.node.label if site.node.form is _OPERATOR else ""
+        if site.is_conjunction:
+            return self._all_hold(self._memo.terms(site), depth + 1)
         if sign in ("&&", "||"):
-            operands = self._memo.terms(site) if site.is_conjunction else self._memo.operands(site)
-            return _junction([self._step(each, depth + 1) for each in operands], sign == "||", site.is_conjunction)
+            return _junction([self._step(each, depth + 1) for each in self._memo.operands(site)], sign == "||")
         if sign in _ON_NUMBERS and len(operands := self._memo.operands(site)) == 2:
             return _on_numbers(_ON_NUMBERS[sign], *(self._step(each, depth + 1) for each in operands))
         return _failed
+
+    def _unchanged(self, site: Site) -> Vector | None:
+        if not self._changed.isdisjoint(site.reads):
+            return None
+        vector = self._engine.vector(site, self._job)
+        return vector if self._changed.isdisjoint(site.reads) else None  # evaluating it may show that it reads more
+
+    def _all_hold(self, terms: Iterable[Site], depth: int) -> _Step:
+        """The terms that no change touches become one mask."""
+        holds, others = ALL, []
+        for term in terms:
+            if (vector := self._unchanged(term)) and vector.deferred is NONE:
+                holds = both(holds, vector.truth)
+            else:
+                others.append(self._step(term, depth))
+
+        def step(row: int) -> Scalar:
+            if holds is NONE or not (holds is ALL or holds[row]):
+                return False
+            for other in others:
+                if (value := other(row)) is not True and not is_true(value):
+                    return _FAILED if value is _FAILED else False
+            return True
+
+        return step
 
     def _reference(self, site: Site, sides: Sequence[int], depth: int) -> _Step:
         name, values = site.name, self._values
@@ -110,12 +134,8 @@ def _failed(row: int) -> Scalar:
     return _FAILED
 
 
-def _true(row: int) -> Scalar:
-    return True
-
-
 def _constant(value: Scalar) -> _Step:
-    return _true if value is True else lambda row: value
+    return lambda row: value
 
 
 def _on_numbers(operation: Callable[[Any, Any], bool | int | float], left: _Step, right: _Step) -> _Step:
@@ -130,19 +150,14 @@ def _on_numbers(operation: Callable[[Any, Any], bool | int | float], left: _Step
     return step
 
 
-def _junction(operands: list[_Step], decisive: bool, truth_only: bool) -> _Step:
-    operands = [operand for operand in operands if decisive or operand is not _true]
-
+def _junction(operands: list[_Step], decisive: bool) -> _Step:
     def step(row: int) -> Scalar:
         for operand in operands:
             value = operand(row)
             if value is decisive:
                 return value
             if type(value) is not bool:
-                if value is _FAILED or not truth_only:
-                    return _FAILED
-                if not is_true(value):
-                    return False
+                return _FAILED
         return not decisive
 
     return step

@@ -95,7 +95,7 @@ class FreeSearch:
         if self._depth_first:
             return entry._replace(grants=grants)
         changes = self._partitions.at[entry.row].changes
-        ranks = self._ranker.after_changes(self._demand.job, self._order, entry.row, entry.ranks, changes)
+        ranks = self._ranker.after_changes(self._order, entry.row, entry.ranks, changes)
         return _Entry((-ranks.pre_job, -ranks.job, -ranks.post_job), grants, entry.row, grants)
 
     def _drop(self, row: int) -> None:
@@ -119,12 +119,12 @@ class FreeSearch:
         order, window = self._order, _FIRST_WINDOW
         while not self._ahead and (start := self._looked_up_to) < len(order.rows):
             rows = order.rows[start : start + window]
-            usable = self._market.free[rows] & self._allowed[rows]
-            if self._shun_crowds:
-                usable &= ~self._partitions.crowded[rows]
-            if self._demand.needs:
-                usable &= self._partitions.might_fit(self._demand.needs, rows)
-            found = usable.nonzero()[0][:_MOST_AHEAD][::-1] + start
+            found = (self._market.free[rows] & self._allowed[rows]).nonzero()[0]
+            if len(found) and self._shun_crowds:
+                found = found[~self._partitions.crowded[rows[found]]]
+            if len(found) and self._demand.needs:
+                found = found[self._partitions.might_fit(self._demand.needs, rows[found])]
+            found = found[:_MOST_AHEAD][::-1] + start
             self._looked_up_to = int(found[0]) + 1 if len(found) == _MOST_AHEAD else start + window
             entries = zip((-order.ranks[found]).tolist(), order.rows[found].tolist(), strict=True)
             self._ahead = [_Entry(tuple(negated_ranks), 0, row, 0) for negated_ranks, row in entries]

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from negotiator.matching.table import SlotTable
+from negotiator.matching.vectors import factorize
 from negotiator.planning.attributes import PolicyAttributes, names_usage
 from negotiator.planning.policy import Policy
 from negotiator.planning.slots import Slot, SlotKey
@@ -60,10 +61,8 @@ class Market:
 
     def classes(self, values: Iterable[Hashable]) -> tuple[Rows, list[int]]:
         """A code for each row, equal where the values are, and the first row of each code."""
-        first_rows: dict[Hashable, int] = {}
-        firsts = [first_rows.setdefault(value, row) for row, value in enumerate(values)]
-        distinct = list(first_rows.values())
-        return np.searchsorted(distinct, firsts), distinct
+        codes, _ = factorize(list(values))
+        return codes, np.unique(codes, return_index=True)[1].tolist()
 
     def reachable(self, queue: Queue) -> Mask:
         """The slots that share an IP family with the schedd, and that no other schedd has claimed whole."""

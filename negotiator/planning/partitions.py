@@ -107,7 +107,7 @@ class Partitions:
             return 1
         # Most weights read nothing but the size, and are then the same on every machine.
         machine = None if self._weight_reads <= resources.keys() else row
-        key = machine, self._market.ads[row].text("SlotWeight"), *resources.items()
+        key = machine, self._market.ads[row].text("SlotWeight"), *map(resources.get, self._weight_reads)
         if key not in self._weights:
             value = self._market.table.value("SlotWeight", None, row, changes=carving.as_advertised(resources))
             self._weights[key] = usable_weight(value)

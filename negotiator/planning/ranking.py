@@ -27,6 +27,8 @@ class Ranked(NamedTuple):
     ranks: Numbers
     reads: tuple[frozenset[str], ...]
     """The attributes that each of the three reads."""
+    job: Ad
+    """The first to have this order. It stands for the others, so that they share its evaluations."""
 
 
 class Ranker:
@@ -49,7 +51,7 @@ class Ranker:
                 del self._orders[next(iter(self._orders))]
             ranks = self.of_rows(job, self._free_rows)
             order = best_first(*ranks)
-            self._orders[signature] = Ranked(self._free_rows[order], ranks[:, order].T, reads)
+            self._orders[signature] = Ranked(self._free_rows[order], ranks.T[order], reads, job)
         return self._orders[signature]
 
     def of_rows(self, job: Ad, rows: Rows) -> Numbers:
@@ -60,12 +62,12 @@ class Ranker:
                 ranks[index] = or_else(self._table.numbers(text, job, rows, my=my), unusable)
         return ranks
 
-    def after_changes(self, job: Ad, order: Ranked, row: int, before: Ranks, changes: Changes) -> Ranks:
+    def after_changes(self, order: Ranked, row: int, before: Ranks, changes: Changes) -> Ranks:
         """The ranks of a slot once these attributes of it have changed."""
         ranks = list(before[:3])
         for index, ((text, my, unusable), read) in enumerate(zip(self._ranks, order.reads, strict=True)):
             if text and not read.isdisjoint(changes):
-                value = self._table.value(text, job, row, my=my, changes=changes)
+                value = self._table.value(text, order.job, row, my=my, changes=changes)
                 ranks[index] = float(value) if isinstance(value, int | float) and not math.isnan(value) else unusable
         pre_job, own, post_job = ranks
         return Ranks(pre_job, own, post_job)
