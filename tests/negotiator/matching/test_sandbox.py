@@ -49,6 +49,23 @@ FATAL = {
     "a doubling string": chain(20, "strcat(@, @)", f'"{"x" * 10_000}"'),
     "a string that doubles inside eval": chain(40, 'strcat(eval("@"), eval("@"))', WORDS),
     "a multiplying replacement": {"X": nested(6, 'replaceall(".", @, S)', "S"), "S": WORDS},
+    "a quoted function in a string": evaluating("""'count' 'Matches'(true, split("a b"))"""),
+    "a comment in a string": evaluating('countMatches/**/(true, split("a b"))'),
+    "a backslash in a string": evaluating(r'size("\\" ) + countMatches(true, split("a b" )) + size("" )'),
+    "a subscripted name": {"X": 'MY[strcat("Hid", "den")]', "Hidden": 'countMatches(true, split("a b"))'},
+    "a list named like a function": {"X": "countMatches(true, G.ifThenElse)", "G": '[ifThenElse = split("a b")]'},
+    "a walk in a circle through eval": {"X": f'countMatches((eval(toUpper("x"))), {ADS})'},
+    "a collected ad behind a name": {"X": "evalInEachContext(F, L)[0].Year", "F": "splitTime(0)", "L": ADS},
+    "a subscript in a nested circle": {"X": 'G["f"]', "G": '[f = G["f"]]'},
+    "a computed list that sums itself": {"X": "sum(L)", "L": 'eval("{sum(L)}")'},
+    "a selection from a named computed list": {"X": "L.c", "L": 'argsToList("a b")'},
+    "a selection from a list in itself": {"X": "L.c", "L": "{L}"},
+    "a redefined scope": {"X": '[my = argsToList("a b"); x = my.c].x'},
+    "deep calls along a chain of strings": chain(190, "eval(S@)", '"a"')
+    | {f"Sa{n}": '"' + nested(150, "substr(@, 0)", f"a{n}") + '"' for n in range(1, 191)},
+    "a doubling search for names": chain(60, "@ + @", "z") | {"X": "unresolved(a0)"},
+    "a multiplying join": {"X": nested(6, "join(S, split(@))", "S"), "S": WORDS},
+    "quotes in quotes": {"X": nested(40, "listToArgs({@})", '"a \' b"')},
 }
 CRASHES = 'eval(strcat("countMatches(true, split(Name, ", 1 + 0 * Number, " ? Name : Name))"))'
 NEEDS_THE_SANDBOX = "countMatches(a >= Number, {[a = 100]}) == 1"
@@ -60,15 +77,17 @@ def test_a_fatal_expression_has_no_value_and_is_reported(name):
 
     assert table.values("TARGET.X", Ad(FATAL[name])) == [None]
     assert table.problems
+    assert evaluate("X", Ad(FATAL[name]), Ad.of(Cpus=1)) is None
     assert table.values("countMatches(true, {[a = 1]})", None) == [1]
 
 
-def test_one_expression_on_one_ad_is_as_safe():
-    assert evaluate("X", Ad(FATAL["a computed list in a string"])) is None
+@pytest.mark.parametrize("expression", ["evalInEachContext({a}, L)[0][0]", "countMatches((G.X), L)"])
+def test_a_walk_that_loses_its_scope_has_no_value(expression):
+    assert evaluate("X", Ad({"X": expression, "L": ADS, "G": "[f = 1]"}), Ad.of(Cpus=1)) is None
 
 
 def test_random_tangles_of_attributes_are_survived():
-    assert len([tangles(b"%d" % seed) for seed in range(500)]) == 500
+    assert len([tangles(b"%d" % seed) for seed in range(2000)]) == 2000
 
 
 @pytest.fixture

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from negotiator.matching import library
+from negotiator.matching import library, sandbox
 from negotiator.matching.naive import NaiveTable
 from negotiator.matching.table import Clause, EvaluationCache, Problem, Side, SlotTable
 from protocol.ad import Ad
@@ -18,7 +18,8 @@ def slots(count, **texts):
 
 @pytest.fixture
 def library_calls(monkeypatch):
-    calls, run = [], library.run
+    calls, run, run_each = [], library.run, sandbox.run_each
+    monkeypatch.setattr(sandbox, "run_each", lambda sources, *ads: calls.extend(sources) or run_each(sources, *ads))
     monkeypatch.setattr(library, "run", lambda source, *ads: calls.append(source) or run(source, *ads))
     return calls
 
@@ -41,7 +42,7 @@ def test_a_table_without_rows_gives_empty_answers():
 
 def test_a_function_runs_once_for_each_distinct_input_across_jobs_and_cycles(library_calls):
     pool, cache = slots(300, Site='{n} % 2 ? "a" : "b"'), EvaluationCache()
-    job = JOB.updated({"Requirements": 'stringListMember(Site, "a") && Memory >= RequestMemory'})
+    job = JOB.updated({"Requirements": 'regexp("a", Site) && Memory >= RequestMemory'})
 
     for now in (NOW, NOW + 60):
         table = SlotTable(pool, now, cache)
@@ -114,6 +115,7 @@ def test_explain_counts_the_slots_left_after_each_term():
 
 
 CRASHES = "crashes the ClassAd library, or is too large for it"
+SHUT_OUT = "is not evaluated, because too many expressions of this user or machine have failed"
 CHAIN = {"Start": "a0", **{f"a{n}": f"a{n + 1}" for n in range(2000)}}
 DOUBLING = {"Start": "a0 > 0", **{f"a{n}": f"a{n + 1} + a{n + 1} + a0" for n in range(12)}}
 
@@ -141,7 +143,7 @@ def test_one_odd_ad_matches_nothing_is_reported_and_harms_no_other(odd, message)
     assert table.matches(JOB).tolist() == [False, False, True, False, True]
     assert {(problem.row, problem.message) for problem in table.problems} == {(3, message)}
     assert not table.matches(odd_job).any()
-    assert message in {problem.message for problem in table.problems if problem.job is odd_job}
+    assert {problem.message for problem in table.problems if problem.job is odd_job} - {SHUT_OUT} == {message}
     assert table.matches(JOB).tolist() == [False, False, True, False, True]
 
 
