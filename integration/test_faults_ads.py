@@ -24,7 +24,7 @@ ODD_SLOTS = [
 FATAL_FOR_THE_LIBRARY = [
     r'eval(strcat("count", "Matches(true, split(\"a b\")) >= 0"))',
     'MY["Requirements"]',
-    f'regexp("(a|aa){{0,24}}[0-9]", "{"a" * 5000}!1")',
+    f'regexp("(a|aa){{0,20}}[0-9]", "{"a" * 5000}!1")',
 ]
 
 

@@ -14,7 +14,7 @@ from negotiator.matching.library import Sources
 from negotiator.matching.scalars import Scalar
 
 MAX_ANSWER_BYTES = 1 << 20
-# The library uses some lists after it has freed them. Poisoned, they end the child at once, rather than give a value.
+# The library uses some lists after it has freed them. Poisoned, they end the child or give an error, not a value.
 _POISON_FREED_MEMORY = {"GLIBC_TUNABLES": "glibc.malloc.perturb=165:glibc.malloc.tcache_count=0"}
 
 

@@ -4,6 +4,7 @@ import json
 import resource
 import signal
 import sys
+from contextlib import suppress
 
 from negotiator.matching import library
 from negotiator.matching.scalars import Compound, Scalar, Special, Value
@@ -11,13 +12,16 @@ from negotiator.matching.scalars import Compound, Scalar, Special, Value
 MAX_SECONDS = 0.5
 """Of processor time, so that a busy machine makes no difference."""
 MAX_BYTES = 256 << 20
+MAX_STACK_BYTES = 8 << 20
 
 _Json = bool | int | float | str | list[Value] | dict[str, str]
 
 
 def serve() -> None:
-    resource.setrlimit(resource.RLIMIT_DATA, (MAX_BYTES, MAX_BYTES))
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    limits = {resource.RLIMIT_DATA: MAX_BYTES, resource.RLIMIT_STACK: MAX_STACK_BYTES, resource.RLIMIT_CORE: 0}
+    for kind, most in limits.items():
+        with suppress(ValueError):  # The limit is lower already.
+            resource.setrlimit(kind, (most, most))
     print("ready", flush=True)
     for question in sys.stdin.buffer:
         signal.setitimer(signal.ITIMER_PROF, MAX_SECONDS)

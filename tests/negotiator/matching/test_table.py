@@ -127,7 +127,7 @@ DOUBLING = {"Start": "a0 > 0", **{f"a{n}": f"a{n + 1} + a{n + 1} + a0" for n in 
         ({"Start": "\udcff"}, r"unexpected '\udcff' at character 1"),
         ({"Start": "(" * 500 + "true" + ")" * 500}, "nested more than 100 deep"),
         ({"Start": "Again", "Again": "Start"}, "refers to itself"),
-        ({"Start": "countMatches(true, Words) >= 0", "Words": 'true ? split("a b") : {}'}, CRASHES),
+        ({"Start": "sum(Terms) >= 0", "Terms": "{sum(Terms)}"}, CRASHES),
         ({"Start": "[x = countMatches((x), {[a = 1]})].x"}, CRASHES),
         ({"Start": "countMatches((Again), {[a = 1]})", "Again": "Start"}, CRASHES),
         (DOUBLING, "refers to itself"),
