@@ -59,10 +59,10 @@ class Ad(Mapping[str, str]):
 
     @classmethod
     def from_parts(cls, names: tuple[str, ...], texts: tuple[str, ...], share_layout: bool = True) -> Self:
-        return cls._with_layout(shared_layout(names) if share_layout else Layout(names), texts)
+        return cls.with_layout(shared_layout(names) if share_layout else Layout(names), texts)
 
     @classmethod
-    def _with_layout(cls, layout: Layout, texts: tuple[str, ...]) -> Self:
+    def with_layout(cls, layout: Layout, texts: tuple[str, ...]) -> Self:
         ad = cls.__new__(cls)
         ad.layout, ad.positions, ad.texts = layout, layout.positions, texts
         return ad
@@ -131,7 +131,7 @@ class Ad(Mapping[str, str]):
         texts = [*self.texts, *[""] * (len(layout.names) - len(self.texts))]
         for position, text in zip(positions, changes.values(), strict=True):
             texts[position] = text
-        return self._with_layout(layout, tuple(texts))
+        return self.with_layout(layout, tuple(texts))
 
     def without(self, names: Iterable[str]) -> Self:
         """This ad, less these attributes."""
@@ -139,7 +139,7 @@ class Ad(Mapping[str, str]):
         if not dropped:
             return self
         layout, kept = _reduced(self.layout, frozenset(dropped))
-        return self._with_layout(layout, tuple(compress(self.texts, kept)))
+        return self.with_layout(layout, tuple(compress(self.texts, kept)))
 
 
 @once_per_layout

@@ -8,13 +8,16 @@ from operator import getitem
 
 from protocol.ad import Ad
 from protocol.errors import Malformed
-from protocol.layout import Layout, once_per_layout
+from protocol.layout import Layout, once_per_layout, shared_layout
 
 _INTEGER = struct.Struct(">q")
 _PLAIN_NAME = re.compile(rb"\w+")
 # In a counted ad, a line's NUL and the high half of the next length. A longer gap is slower to search for.
-_COUNTED_GAP = bytes(5)
-_MOST_KNOWN = 150_000
+_GAPS = {True: (bytes(5), bytes(4)), False: (b"\0", b"")}
+"""What stands between two lines, and what before the first."""
+_LOW_HALF = 4
+_MOST_KNOWN_BYTES = 16 << 20
+_ENTRY_BYTES = 64
 
 
 def sendable(text: str) -> bytes:
@@ -58,15 +61,12 @@ def _leads_of(layout: Layout, counted: bool) -> list[_Leads]:
     return [_leads(name, counted) for name in layout.names]
 
 
-def read(data: bytes, position: int, count: int, counted: bool) -> tuple[list[tuple[str, str]], int] | None:
-    """Names and texts, and where they end; None if the lines are unusual or cut short, and must be read one by one."""
-    gap = _COUNTED_GAP if counted else b"\0"
-    lead = gap[1:]
+def read(data: bytes, position: int, count: int, counted: bool) -> tuple[Ad, int] | None:
+    """The ad, and where its lines end; None if they are unusual or cut short, and must be read one by one."""
+    gap, lead = _GAPS[counted]
     if not count or not data.startswith(lead, position):
         return None
-    start, known = position + len(lead), _LINES[counted]
-    if len(known) > _MOST_KNOWN:
-        known.forget()
+    start = position + len(lead)
     # A split copies what lies behind the last line too, so it gets little more than the ad should need.
     for line_size in (64, 1024):
         window = data[start : start + line_size * (count + 16)]
@@ -74,47 +74,89 @@ def read(data: bytes, position: int, count: int, counted: bool) -> tuple[list[tu
         if len(pieces) > count:
             end = position + len(window) - len(pieces.pop())
             try:
-                return list(map(known.__getitem__, pieces)), end
-            except Malformed:
+                return _RECENT[counted].ad_of(pieces), end
+            except _Unexpected:
                 break
     return None
 
 
 def forget_lines() -> None:
     """For the end of a round of queries. Times, job ids and claim ids never recur, and would only pile up."""
-    for lines in _LINES.values():
-        lines.forget()
+    for recent in _RECENT.values():
+        recent.forget()
 
 
-class _Lines(dict[bytes, tuple[str, str]]):
-    """Name and text of recent lines. A pool's ads repeat most lines, which are thus parsed and stored once."""
+class _Unexpected(Exception):
+    """A line is of another attribute than expected, or is not as HTCondor writes it."""
 
-    __slots__ = ("_counted", "_names")
+
+class _Recent:
+    """A pool's ads repeat most lines, which are thus parsed and stored once, and come in few layouts."""
 
     def __init__(self, counted: bool) -> None:
-        self._counted = counted
-        self._names: dict[bytes, tuple[str, int]] = {}
+        self.counted = counted
+        self.forget()
 
     def forget(self) -> None:
-        self.clear()
-        self._names.clear()
+        self.room = _MOST_KNOWN_BYTES
+        self._attributes: dict[bytes, _Attribute] = {}
+        self._by_names: dict[tuple[bytes, ...], tuple[Layout, list[_Attribute]]] = {}
+        self._by_count: dict[int, tuple[Layout, list[_Attribute]]] = {}
 
-    def __missing__(self, piece: bytes) -> tuple[str, str]:
-        """Takes only lines as HTCondor writes them."""
-        start, equals, text = piece.partition(b" = ")
-        name, size = self._names.get(start) or self._name_and_size(start)
-        if not equals or (self._counted and (size != len(piece) or 0 in text)):
-            raise Malformed("a line of an ad is unusual")
-        attribute = self[piece] = name, text.decode("utf-8", "surrogateescape").strip(" \t")
-        return attribute
+    def ad_of(self, pieces: list[bytes]) -> Ad:
+        """Guesses that it has the layout of the last ad with as many lines."""
+        if self.room < 0:
+            self.forget()
+        if guess := self._by_count.get(len(pieces)):
+            try:
+                return Ad.with_layout(guess[0], tuple(map(getitem, guess[1], pieces)))
+            except _Unexpected:
+                pass
+        layout, attributes = self._by_count[len(pieces)] = self._layout_of(pieces)
+        return Ad.with_layout(layout, tuple(map(getitem, attributes, pieces)))
 
-    def _name_and_size(self, start: bytes) -> tuple[str, int]:
-        """A counted piece starts with the low half of its length, which counts the NUL that it lacks."""
-        name = start[4:] if self._counted else start
-        if not _PLAIN_NAME.fullmatch(name):
-            raise Malformed("the name of an attribute is unusual")
-        known = self._names[start] = sys.intern(name.decode()), int.from_bytes(start[:4]) + 3
+    def _layout_of(self, pieces: list[bytes]) -> tuple[Layout, list["_Attribute"]]:
+        skipped = _LOW_HALF if self.counted else 0
+        names = tuple([piece[skipped : piece.find(b" = ", skipped)] for piece in pieces])
+        known = self._by_names.get(names)
+        if known is None:
+            attributes = list(map(self._attribute, names))
+            known = self._by_names[names] = shared_layout(tuple(each.name for each in attributes)), attributes
+            self.room -= _ENTRY_BYTES * len(names)
         return known
 
+    def _attribute(self, name: bytes) -> "_Attribute":
+        if name not in self._attributes:
+            self._attributes[name] = _Attribute(name, self)
+            self.room -= len(name) + 8 * _ENTRY_BYTES
+        return self._attributes[name]
 
-_LINES = {False: _Lines(counted=False), True: _Lines(counted=True)}
+
+class _Attribute(dict[bytes, str]):
+    """The texts of one attribute, by line."""
+
+    __slots__ = ("_heads", "_recent", "_start", "name")
+
+    def __init__(self, name: bytes, recent: _Recent) -> None:
+        if not _PLAIN_NAME.fullmatch(name):
+            raise _Unexpected
+        self.name, self._start, self._recent = sys.intern(name.decode()), name + b" = ", recent
+        self._heads: dict[int, bytes] = {}
+
+    def __missing__(self, piece: bytes) -> str:
+        size = len(piece)
+        rest = piece.removeprefix(self._heads.get(size) or self._head(size))
+        if len(rest) == size or 0 in rest:
+            raise _Unexpected
+        self._recent.room -= size + _ENTRY_BYTES
+        text = self[piece] = rest.strip(b" \t").decode("utf-8", "surrogateescape")
+        return text
+
+    def _head(self, size: int) -> bytes:
+        """A counted piece starts with the low half of its length, which counts the NUL that it lacks."""
+        length = max(0, size + 1 - _LOW_HALF).to_bytes(_LOW_HALF) if self._recent.counted else b""
+        head = self._heads[size] = length + self._start
+        return head
+
+
+_RECENT = {False: _Recent(counted=False), True: _Recent(counted=True)}

@@ -123,16 +123,16 @@ class Reader:
         if count > limits.AD_ATTRIBUTES:
             raise TooLarge(f"an ad has more than {limits.AD_ATTRIBUTES} attributes")
         if at_once := self._bulk and lines.read(self._data, self.position, count, self._counted):
-            attributes, self.position = at_once
+            ad, self.position = at_once
         else:
-            attributes = [self._line() for _ in range(count)]
+            names, texts = zip(*[self._line() for _ in range(count)], strict=True) if count else ((), ())
+            ad = Ad.from_parts(names, texts, share_layout=self._bulk)
         if trailer and self._data.startswith(_EMPTY_TRAILER[self._counted], self.position):
             self.position += len(_EMPTY_TRAILER[self._counted])
         elif trailer:
             self._string()
             self._string()
-        names, texts = zip(*attributes, strict=True) if attributes else ((), ())
-        return Ad.from_parts(names, texts, share_layout=self._bulk)
+        return ad
 
     def _line(self) -> tuple[str, str]:
         line = self._string()

@@ -32,6 +32,21 @@ def test_ads_read_back(ad, counted, bulk):
     assert (reader.ad(), reader.integer()) == (ad, 5)
 
 
+@given(st.lists(ads, max_size=6), st.booleans())
+def test_an_ad_reads_back_whatever_came_before_it(sent, counted):
+    reader = Reader(encode(sent, counted), counted, bulk=True)
+
+    assert [list(reader.ad().items()) for _ in sent] == [list(ad.items()) for ad in sent]
+
+
+@both_forms
+def test_ads_with_as_many_lines_may_have_other_names(counted):
+    sent = [Ad.of(A=1, B=2), Ad.of(B=2, A=1), Ad.of(A=1, BB=2), Ad.of(a=1, B="B = 2"), Ad.of(A=1, B=2)]
+    reader = Reader(encode(sent, counted), counted, bulk=True)
+
+    assert [list(reader.ad().items()) for _ in sent] == [list(ad.items()) for ad in sent]
+
+
 @both_forms
 def test_a_secret_marker_and_type_names_are_passed_over(counted):
     reader = Reader(encode([2, "A=1", "ZKM", 'ClaimId = "x"', "Machine", "Job"], counted), counted, bulk=True)

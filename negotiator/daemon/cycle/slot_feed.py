@@ -14,6 +14,7 @@ from negotiator.planning.slots import ACCOUNTED, Slot, SlotKey, read_slot
 from protocol.ad import Ad, literal
 from protocol.collector import Collectors
 from protocol.commands import Command
+from protocol.lines import forget_lines
 
 _IDENTITY = ("Name", "StartdIpAddr")
 _VERSION = ("LastHeardFrom", "UpdateSequenceNumber")
@@ -90,6 +91,7 @@ class SlotFeed:
         return unchanged, changed
 
     async def _remember(self, ads: Sequence[Ad]) -> None:
+        forget_lines()  # What follows can use their memory.
         self._known.update(await asyncio.to_thread(self._read, ads))
         self._last_heard = max((ad.integer("LastHeardFrom") or 0 for ad in ads), default=self._last_heard)
 
