@@ -19,6 +19,7 @@ _BINARY = """countMatches evalInEachContext countMatches evalInEachContext membe
 _STRUCTURES = [
     *("{@}", "{@,@}", "{member(1,@)}", "{[a=@],[a=@]}", "[a=@]", "[b=@;c=@]", "[Seconds=@]"),
     *("(@).a", "(@).b", "(@).parent", "(@)[0]", "(@)[@]", "MY[@]", "(@ ? @ : @)", "((@) ?: (@))", "@ + @", "@ =?= @"),
+    *("split(@)[1]", "split(@,@)[0]", "versionGE(@,@)", 'regexp("^a.*(b|c)?",@)'),
     *('anyCompare("==",@,@)', "replaceall(@,@,@)", "evalInEachContext(@,{[a=1],[b=@]})", "evalInEachContext(a,{@})"),
 ]
 _PATTERNS = _STRUCTURES * 2 + [f"{name}(@)" for name in _UNARY.split()] + [f"{name}(@,@)" for name in _BINARY.split()]

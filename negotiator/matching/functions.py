@@ -8,13 +8,14 @@ import numpy as np
 from negotiator.matching import library
 from negotiator.matching.evaluate import EvaluationCache
 from negotiator.matching.frames import FrameRow
+from negotiator.matching.library import Sources
 from negotiator.matching.offences import Offences
 from negotiator.matching.problems import ProblemLog
 from negotiator.matching.reach import Side
 from negotiator.matching.scalars import Compound, Scalar, Special
 from negotiator.matching.sites import Site
 from negotiator.matching.syntax import MAX_LENGTH, Form, Node
-from negotiator.matching.tame import MAX_TAME_LENGTH, is_tame_step
+from negotiator.matching.tame import MAX_TAME_LENGTH, is_tame_call
 from negotiator.matching.vectors import ALL, Cells, Mask, Rows, Vector, distinct_rows
 from protocol.ad import Ad
 
@@ -30,9 +31,13 @@ class Library:
         if node.label == "random":
             per_row = sources * size if codes is None else [sources[code] for code in codes.tolist()]
             return Cells.of([library.run(source) if source else Special.FAILED for source in per_row]).vector()
-        usable = list(filter(None, sources))
-        is_tame = is_tame_step(node) and max(map(len, usable), default=0) <= MAX_TAME_LENGTH
-        values = self._cache.constants(usable, library.run_each if is_tame else self._offences.runner(job))
+        usable = {source: operands for source, operands in zip(sources, inputs, strict=True) if source}
+
+        def run(batch: Sequence[str], my: Sources, target: Sources) -> list[Scalar]:
+            is_tame = all(len(source) <= MAX_TAME_LENGTH and is_tame_call(node, usable[source]) for source in batch)
+            return (library.run_each if is_tame else self._offences.runner(job))(batch, my, target)
+
+        values = self._cache.constants(usable, run)
         results = [values.get(source or "", Special.FAILED) for source in sources]
         return Vector.constant(results[0]) if codes is None else Cells.of(results).take(codes).vector()
 

@@ -151,6 +151,26 @@ def test_one_fatal_value_in_a_column_spoils_only_its_own_row():
     ]
 
 
+@pytest.mark.parametrize(
+    ("expression", "value", "is_sandboxed"),
+    [
+        ('versionGE(split("$CondorVersion: 25.14.1 $")[1], "23.9")', True, False),
+        (r'regexp("^(a|b) [0-9]+$", Name)', True, False),
+        (r'regexp("^A \d", Name, "i")', True, False),
+        ('regexp("^(a+ )+1", Name)', False, True),
+        ('regexp("(?i)A", Name)', True, True),
+        (f'regexp("a*a*a*c", "{"a" * 100}")', False, True),
+        (f'regexp("{"a?" * 30}c", Name)', False, True),
+    ],
+)
+def test_only_what_might_be_slow_needs_the_sandbox(monkeypatch, expression, value, is_sandboxed):
+    asked, run_each = [], sandbox.run_each
+    monkeypatch.setattr(sandbox, "run_each", lambda *question: asked.append(question) or run_each(*question))
+
+    assert SlotTable(slots(1), 0).values(expression, None) == [value]
+    assert bool(asked) == is_sandboxed
+
+
 def test_values_come_back_as_the_library_gave_them():
     sources = ["true", "1", "1.0", "-0.0", 'real("INF")', r'"\377\n"', "undefined", "error", "1 +", "[a = 1]"]
     sources += ["{}", '{1, 2.0, {"a", undefined}}', "relTime(5)", str(2**63 - 1)]
