@@ -1,8 +1,9 @@
 """The text of `Accountantnew.log`: one operation a line, in stock's format. No I/O."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from io import BytesIO
 
 from negotiator.accounting.table import NUMERIC_ATTRIBUTES, Changes, Record
 
@@ -62,17 +63,14 @@ def parse(data: bytes) -> Contents:
 
 def snapshot(records: Mapping[str, Record], sequence: int, now: float) -> bytes:
     """A whole journal that holds just `records`."""
-    lines = [f"{_HEADER} {sequence} CreationTimestamp {int(now)}\n"]
-    for key, record in records.items():
-        lines.append(_assignments(key, record, create=True))
-    return _data(lines)
+    contents = (_assignments(key, record, create=True) for key, record in records.items())
+    return _data([f"{_HEADER} {sequence} CreationTimestamp {int(now)}\n"], contents)
 
 
 def transaction(changes: Changes) -> bytes:
-    lines = [f"{_BEGIN} \n", *(f"{_DESTROY} {key}\n" for key in changes.destroyed)]
-    for key, record in changes.assigned.items():
-        lines.append(_assignments(key, record, create=key in changes.created))
-    return _data([*lines, f"{_COMMIT} \n"])
+    destroyed = (f"{_DESTROY} {key}\n" for key in changes.destroyed)
+    assigned = (_assignments(key, record, create=key in changes.created) for key, record in changes.assigned.items())
+    return _data([f"{_BEGIN} \n"], destroyed, assigned, [f"{_COMMIT} \n"])
 
 
 def _assignments(key: str, record: Record, create: bool) -> str:
@@ -113,5 +111,8 @@ def _text(data: bytes) -> str:
     return data.decode(errors="surrogateescape")
 
 
-def _data(lines: list[str]) -> bytes:
-    return "".join(lines).encode(errors="surrogateescape")
+def _data(*parts: Iterable[str]) -> bytes:
+    """Without a copy of the whole, which may be many megabytes."""
+    data = BytesIO()
+    data.writelines(text.encode(errors="surrogateescape") for part in parts for text in part)
+    return data.getvalue()

@@ -16,7 +16,7 @@ MOST_ADS = 100_000
 """Slots and requests, over the cycles that are kept whole. The newest cycle with a match is kept whatever its size."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class PastMatch:
     """Refers to no ad."""
 

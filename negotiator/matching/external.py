@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import filterfalse
 
 from negotiator.matching.references import Reference, Scope, summarize
@@ -13,6 +13,9 @@ from protocol.layout import Layout
 
 _IS_PLAIN = re.compile(r'\{|"[^"]*"\Z|(?:-?[0-9.]*|true|false)\Z').match
 """Lists, and the literals that are quickest to tell."""
+_ARE_PLAIN = re.compile(r'[-0-9.\0]*+|"[^"\0]*+(?:"\0"[^"\0]*+)*+"').fullmatch
+"""Of texts joined by NUL: all are numbers, or all are strings."""
+_ADS_AT_ONCE = 256
 
 
 def external_references(expression: str, ad: Ad) -> set[str]:
@@ -48,13 +51,23 @@ class Formulas:
             else:
                 arrivals[ad.layout].append(ad)
         for alike in arrivals.values():
-            texts = set[str]().union(*(ad.texts for ad in alike))
-            formulas = frozenset(filterfalse(_IS_PLAIN, filterfalse(str.isdecimal, texts)))
+            formulas = frozenset().union(*map(_formulas_among, _by_attribute(alike)))
             self._known.update((id(ad), (ad, formulas)) for ad in alike)
         found = defaultdict[Layout, set[str]](set)
         for layout, formulas in {(ad.layout, formulas) for ad, formulas in self._known.values()}:
             found[layout] |= formulas
         return found
+
+
+def _by_attribute(ads: Sequence[Ad]) -> Iterator[tuple[str, ...]]:
+    for start in range(0, len(ads), _ADS_AT_ONCE):
+        yield from zip(*(ad.texts for ad in ads[start : start + _ADS_AT_ONCE]), strict=True)
+
+
+def _formulas_among(texts: tuple[str, ...]) -> Iterable[str]:
+    if texts[0] is texts[-1] and texts.count(texts[0]) == len(texts):
+        texts = texts[:1]
+    return () if _ARE_PLAIN("\0".join(texts)) else filterfalse(_IS_PLAIN, set(texts))
 
 
 def job_references(formulas: Mapping[Layout, set[str]], expressions: Iterable[str]) -> set[str]:

@@ -297,7 +297,7 @@ class _Parser:
 
     def _node(self, form: Form, label: str, first: int, *children: Node) -> Node:
         chained = len(children) - 1 if label in ("&&", "||") else 1
-        depth = chained + max((child.depth for child in children), default=0)
+        depth = chained + (max([child.depth for child in children]) if children else 0)
         if depth > MAX_DEPTH:
             raise ParseError(f"more than {MAX_DEPTH} operators deep")
         last = self._tokens[self._at - 1]

@@ -32,6 +32,7 @@ _ON_NUMBERS: dict[str, Callable[[Any, Any], bool | int | float]] = {
     "-": operator.sub,
     "*": operator.mul,
 }
+_MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "!=": "!="}
 
 
 Changes = Mapping[str, float]
@@ -46,11 +47,14 @@ class WhatIf:
     def __init__(self, engine: Engine, memo: Memo, site: Site, job: Ad, names: Iterable[str]) -> None:
         self._engine, self._memo, self._job = engine, memo, job
         self._changed = {(_SLOT, name) for name in names}
-        self._values: dict[str, Scalar] = {}
+        self._values: dict[str, float] = {}
         self._steps = 0
         self._root = self._step(site, 0)
 
     def value(self, row: int, changes: Changes) -> Scalar:
+        for amount in changes.values():
+            if not -_EXACT < amount < _EXACT:
+                return _FAILED
         self._values.update(changes)
         return self._root(row)
 
@@ -59,7 +63,7 @@ class WhatIf:
         if self._steps > _MOST_STEPS or depth > _DEEPEST:
             return _failed
         if vector := self._unchanged(site):
-            return _constant(vector.at(0)) if vector.is_constant else vector.at
+            return _picked(vector)
         if site.reference:
             return self._reference(site, site.search_order, depth + 1)
         sign = site.node.label if site.node.form is _OPERATOR else ""
@@ -68,7 +72,7 @@ class WhatIf:
         if sign in ("&&", "||"):
             return _junction([self._step(each, depth + 1) for each in self._memo.operands(site)], sign == "||")
         if sign in _ON_NUMBERS and len(operands := self._memo.operands(site)) == 2:
-            return _on_numbers(_ON_NUMBERS[sign], *(self._step(each, depth + 1) for each in operands))
+            return _on_numbers(sign, *(self._step(each, depth + 1) for each in operands))
         return _failed
 
     def _unchanged(self, site: Site) -> Vector | None:
@@ -84,7 +88,7 @@ class WhatIf:
             if (vector := self._unchanged(term)) and vector.deferred is NONE:
                 holds = both(holds, vector.truth)
             else:
-                others.append(self._step(term, depth))
+                others.append(_picked(vector) if vector else self._step(term, depth))
 
         def step(row: int) -> Scalar:
             if holds is NONE or not (holds is ALL or holds[row]):
@@ -101,13 +105,13 @@ class WhatIf:
         if not sides:
             return _failed
         if (sides[0], name) in self._changed:
-            return lambda row: values[name]
+            return _Amount(name, values)
         if sides[0] == _SLOT:
             return self._slot_attribute(site, sides[1:], depth)
         if (text := self._job.text(name)) is None:
             return self._reference(site, sides[1:], depth)
         if (value := literal_value(text)) is not None:
-            return _constant(value)
+            return _Constant(value)
         return self._formula(site, parse(text), site.frame, _JOB, depth)
 
     def _slot_attribute(self, site: Site, further_sides: Sequence[int], depth: int) -> _Step:
@@ -134,11 +138,37 @@ def _failed(row: int) -> Scalar:
     return _FAILED
 
 
-def _constant(value: Scalar) -> _Step:
-    return lambda row: value
+class _Constant:
+    def __init__(self, value: Scalar) -> None:
+        self.value = value
+
+    def __call__(self, row: int) -> Scalar:
+        return self.value
 
 
-def _on_numbers(operation: Callable[[Any, Any], bool | int | float], left: _Step, right: _Step) -> _Step:
+class _Amount:
+    """A changed attribute."""
+
+    def __init__(self, name: str, values: Mapping[str, float]) -> None:
+        self.name, self.values = name, values
+
+    def __call__(self, row: int) -> Scalar:
+        return self.values[self.name]
+
+
+def _picked(vector: Vector) -> _Step:
+    return _Constant(vector.at(0)) if vector.is_constant else vector.at
+
+
+def _on_numbers(sign: str, left: _Step, right: _Step) -> _Step:
+    if isinstance(left, _Constant) and isinstance(right, _Amount) and sign in _MIRRORED:
+        return _on_numbers(_MIRRORED[sign], right, left)
+    operation = _ON_NUMBERS[sign]
+    if isinstance(left, _Amount) and isinstance(right, _Constant) and sign in _MIRRORED:
+        name, values, bound = left.name, left.values, right.value
+        if isinstance(bound, _NUMBER) and abs(bound) < _EXACT:
+            return lambda row: operation(values[name], bound)
+
     def step(row: int) -> Scalar:
         a, b = left(row), right(row)
         if isinstance(a, _NUMBER) and isinstance(b, _NUMBER) and abs(a) < _EXACT and abs(b) < _EXACT:

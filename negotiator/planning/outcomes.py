@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -21,8 +20,7 @@ _Tenancy = tuple[SlotKey, int | None, Claim]
 """One claim's stay on one slot, told from others by when it began."""
 
 
-@dataclass(frozen=True, slots=True)
-class Sent:
+class Sent(NamedTuple):
     match: InFlight
     kind: JobKind
     job: JobId | None
@@ -84,7 +82,7 @@ class Outcomes:
         self._sent.append(Sent(match, grant.request.kind, job, now, job_starts, heard, earlier, from_leftovers, lagged))
 
     def shift(self, seconds: int) -> None:
-        self._sent = [replace(sent, time=sent.time + seconds) for sent in self._sent]
+        self._sent = [sent._replace(time=sent.time + seconds) for sent in self._sent]
         self._back_offs = {key: (until + seconds, length) for key, (until, length) in self._back_offs.items()}
 
     def review(
@@ -160,7 +158,7 @@ class _Evidence:
         return sent.ad_lagged or bool(self._unexplained(sent))
 
     def without_explained(self, sent: Sent) -> Sent:
-        return replace(sent, earlier=sent.earlier | self._explained[sent.match.slot])
+        return sent._replace(earlier=sent.earlier | self._explained[sent.match.slot])
 
     def _unexplained(self, sent: Sent) -> set[_Tenancy]:
         return self._tenancies.get(sent.match.slot, set()) - sent.earlier - self._explained[sent.match.slot]

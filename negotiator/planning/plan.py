@@ -65,7 +65,7 @@ class Grant:
         return [victim.occupant for victim in self.victims if victim.occupant]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Rejection:
     request: Request
     count: int

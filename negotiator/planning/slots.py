@@ -1,7 +1,6 @@
 """What a slot ad says about its weight and who holds it."""
 
 import re
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -38,8 +37,7 @@ class Claim(NamedTuple):
     limits: str = ""
 
 
-@dataclass(frozen=True, slots=True)
-class Slot:
+class Slot(NamedTuple):
     key: SlotKey
     ad: Ad
     """As advertised, with the `SlotWeight` that is in force."""

@@ -43,7 +43,7 @@ class JobKind(NamedTuple):
     autocluster: int
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False)
 class Request:
     """A run of like jobs that stand next to each other in a schedd's order."""
 
@@ -70,8 +70,7 @@ class Request:
         return self.kind.queue.submitter
 
 
-@dataclass(frozen=True, slots=True)
-class InFlight:
+class InFlight(NamedTuple):
     """A match that was sent, and whose outcome the slot ads do not show yet."""
 
     slot: SlotKey

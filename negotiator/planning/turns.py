@@ -23,7 +23,8 @@ def passed_over(ground: Ground, contenders: Mapping[str, Contender], grants: Seq
     """For each party that is left waiting, the grants that have gone to others since its last."""
     parties, before = ground.usage.parties, ground.snapshot.passed_over
     by_submitter = {grant.claim.submitter: len(grants) - number for number, grant in enumerate(grants, 1)}
-    latest_last = sorted(by_submitter, key=by_submitter.__getitem__, reverse=True)
-    served = {party: by_submitter[name] for name in latest_last for party in parties(name)}
+    served: dict[Party, int] = {}
+    for name, since in by_submitter.items():
+        served.update((party, min(since, served.get(party, since))) for party in parties(name))
     waiting = (party for name, contender in contenders.items() if contender.is_unsatisfied for party in parties(name))
     return {party: served.get(party, before.get(party, 0) + len(grants)) for party in waiting}

@@ -1,10 +1,8 @@
 """Progressive filling: who is next. Shares decide that, never whether anyone is."""
 
 import heapq
-from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from itertools import count
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from negotiator.shares.amounts import Amount
 from negotiator.shares.entitlements import Claimant, Party, entitlements
@@ -14,8 +12,8 @@ _CONTENDERS_PER_UNIT_OF_SLACK = 64
 
 
 _WHOLE_SLOT, _REMAINDER, _NOTHING = range(3)
-_Place = tuple[int, tuple[Amount | float, ...], Party]
-"""What a claimant lacks, and its order among those who lack the same. Of siblings, the lowest is next."""
+_Place = tuple[Any, ...]
+"""What a runner lacks, its order among those who lack the same, and last its node. The lowest is next."""
 
 
 class History(NamedTuple):
@@ -36,95 +34,108 @@ class Contest:
 
     def __init__(self, root: Claimant, entrants: Iterable[str], total: Amount, unit: Amount, history: History) -> None:
         """`unit` is the weight of the smallest grant to be expected."""
-        self._root, self._total, self._unit, self._owed = root, total, unit, history.owed
-        self._leaves = {node.party.name: node for node in root.subtree() if node.party.kind == "submitter"}
-        self._active = {node for name in entrants for node in self._leaves[name].lineage()}
-        self._tie_breaks = {
-            node: -(history.passed_over.get(node.party, 0) + 1) * (node.weight or 1) for node in self._active
+        self._total, self._unit = total, unit
+        self._runners: dict[Claimant | None, _Runner] = {}
+        for node in root.subtree():
+            self._runners[node] = _Runner(node, self._runners.get(node.parent), history)
+        self._root = self._runners[root]
+        self._lineages = {
+            node.party.name: [self._runners[each] for each in node.lineage()]
+            for node in root.subtree()
+            if node.party.kind == "submitter"
         }
-        self._serial = count()
+        for runner in {runner for name in entrants for runner in self._lineages[name]} - {self._root}:
+            runner.place = ()
         self._deal()
 
     def next(self) -> str | None:
         """The submitter whose turn it is."""
-        node = self._root
-        while node.party.kind != "submitter":
-            queue = self._queues[node]
-            while queue and self._places.get(queue[0][2]) is not queue[0][0]:
+        runner = self._root
+        while not runner.is_submitter:
+            queue = runner.children
+            while queue and (first := self._runners[queue[0][-1]]).place is not queue[0]:
                 heapq.heappop(queue)
             if queue:
-                node = queue[0][2]
-            elif node.parent is None:
+                runner = first
+            elif runner is self._root:
                 return None
             else:
-                self._retire(node)
-                node = node.parent
-        return node.party.name
+                runner.place, runner = None, self._root
+        return runner.node.party.name
 
     def confirm(self, submitter: str) -> bool:
         """Whether the turn stands. Before a remainder is granted, shares that were given up flow on."""
-        slack = self._unit * (len(self._leaves) // _CONTENDERS_PER_UNIT_OF_SLACK)
-        if self._given_up <= slack:
-            return True
-        if all(self._places[node][0] == _WHOLE_SLOT for node in self._leaves[submitter].lineage() if node.parent):
-            return True
-        self._deal()
-        return False
+        if self._much_was_given_up:
+            for runner in self._lineages[submitter]:
+                if runner.place and runner.place[0] != _WHOLE_SLOT:
+                    self._deal()
+                    return False
+        return True
 
     def change(self, submitter: str, held: Amount, wanted: Amount) -> None:
         """Add to what a submitter holds, and set what it still wants."""
-        leaf = self._leaves[submitter]
+        lineage = self._lineages[submitter]
+        leaf = lineage[0].node
         before, after = leaf.held + leaf.wanted, leaf.held + held + wanted
-        if after < before and not _at_most(entitled := self._entitled[leaf.party], after):
-            self._given_up += min(before, entitled) - after
+        if after < before and after < lineage[0].entitled:
+            self._given_up += min(before, lineage[0].entitled) - after
+            slack = self._unit * (len(self._lineages) // _CONTENDERS_PER_UNIT_OF_SLACK)
+            self._much_was_given_up = self._given_up > slack
         leaf.wanted = wanted
         if held:
-            for node in leaf.lineage():
-                node.held += held
-                self._enqueue(node)
+            for runner in lineage:
+                runner.node.held += held
+                runner.line_up()
 
     def debit(self, submitter: str, weight: Amount) -> None:
         """An evicted job goes back to its queue, so its owner's demand stays as it was."""
-        if submitter in self._leaves:
-            self.change(submitter, held=-weight, wanted=self._leaves[submitter].wanted + weight)
+        if submitter in self._lineages:
+            self.change(submitter, held=-weight, wanted=self._lineages[submitter][0].node.wanted + weight)
 
     def leave(self, submitter: str) -> None:
         self.change(submitter, held=0, wanted=0)
-        self._retire(self._leaves[submitter])
-
-    def _retire(self, node: Claimant) -> None:
-        self._active.remove(node)
-        del self._places[node]
+        self._lineages[submitter][0].place = None
 
     def _deal(self) -> None:
-        self._entitled = entitlements(self._root, self._total)
+        entitled = entitlements(self._root.node, self._total)
         self._given_up: Amount = 0
-        self._places: dict[Claimant, _Place] = {}
-        self._queues: dict[Claimant, list[tuple[_Place, int, Claimant]]] = defaultdict(list)
-        self._whole_below = {node: self._entitled[node.party] - self._unit for node in self._active}
-        for node in self._active:
-            self._enqueue(node)
+        self._much_was_given_up = False
+        for runner in self._runners.values():
+            runner.restart(entitled[runner.node.party], self._unit)
 
-    def _enqueue(self, node: Claimant) -> None:
-        if node.parent is not None and node in self._active:
-            place = self._places[node] = self._place(node)
-            queue = self._queues[node.parent]
-            enter = heapq.heapreplace if queue and queue[0][2] is node else heapq.heappush
-            enter(queue, (place, next(self._serial), node))
 
-    def _place(self, node: Claimant) -> _Place:
-        entitled, tie_break = self._entitled[node.party], self._tie_breaks[node]
-        if _at_most(node.held, self._whole_below[node]):
-            need = _WHOLE_SLOT
-        elif not _at_most(entitled, node.held):
-            return _REMAINDER, (node.held - entitled - self._owed.get(node.party, 0), tie_break), node.party
+class _Runner:
+    """A claimant in the contest. Its fractions are held as pairs of integers, which compare five times as fast."""
+
+    def __init__(self, node: Claimant, parent: "_Runner | None", history: History) -> None:
+        self.node, self.is_submitter = node, node.party.kind == "submitter"
+        self.place: _Place | None = None
+        """None for the root, and for one that is out."""
+        self.children: list[_Place] = []
+        """A heap, in which some places are out of date."""
+        self._siblings = parent.children if parent else []
+        self._owed = history.owed.get(node.party, 0)
+        self._weight, self._is_weightless = (node.weight or 1).as_integer_ratio(), node.weight == 0
+        self._tie_break = -(history.passed_over.get(node.party, 0) + 1) * (node.weight or 1)
+
+    def restart(self, entitled: Amount, unit: Amount) -> None:
+        """Parents must restart before their children."""
+        self.entitled = entitled
+        self._full_at, self._whole_up_to = entitled.as_integer_ratio(), (entitled - unit).as_integer_ratio()
+        self.children.clear()
+        self.line_up()
+
+    def line_up(self) -> None:
+        if self.place is None:
+            return
+        node, queue = self.node, self._siblings
+        held, parts = node.held.as_integer_ratio()
+        lacks_a_slot = held * self._whole_up_to[1] <= self._whole_up_to[0] * parts
+        if lacks_a_slot or held * self._full_at[1] >= self._full_at[0] * parts:
+            # A correctly rounded quotient keeps order and ties, and compares far faster than a fraction.
+            level = held * self._weight[1] / (self._weight[0] * parts)
+            need = _WHOLE_SLOT if lacks_a_slot else _NOTHING
+            self.place = need, node.precedence, self._is_weightless, level, self._tie_break, node.party, node
         else:
-            need = _NOTHING
-        # A correctly rounded quotient keeps order and ties, and compares far faster than a fraction.
-        level = float(node.held / (node.weight or 1))
-        return need, (node.precedence, node.weight == 0, level, tie_break), node.party
-
-
-def _at_most(a: Amount, b: Amount) -> bool:
-    """`a <= b`, which a Fraction takes five times as long to tell."""
-    return a.numerator * b.denominator <= b.numerator * a.denominator
+            self.place = _REMAINDER, node.held - self.entitled - self._owed, self._tie_break, node.party, node
+        (heapq.heapreplace if queue and queue[0][-1] is node else heapq.heappush)(queue, self.place)

@@ -57,8 +57,8 @@ class Courier:
         self.has_waiting_jobs = False
         """Whether the plan leaves any job of this queue without a slot."""
         self._talks, self._dispatcher, self._log = talks, dispatcher, log
-        self._idle = by_autocluster(offer.offered)
-        self._is_fresh = True
+        self._idle: dict[int, IdleJobs] = {}
+        self._fresh_offer: Offer | None = offer
         self._batch = self._allowance = offer.batch
         self._batch_began = time.monotonic()
 
@@ -69,13 +69,14 @@ class Courier:
         if not self._allowance:
             return
         self._log.negotiating(self.submitter.queue)
-        if not self._is_fresh:
+        if self._fresh_offer:
+            self._idle, self._fresh_offer = by_autocluster(self._fresh_offer.offered), None
+        else:
             await self._ask_again()
         while self._talks.has_time(self.submitter.queue) and (matches := self._assign_jobs()):
             await self._send(matches)
             if self.ready:
                 await self._ask_again()
-        self._is_fresh = False
 
     async def send_rejections(self, rejections: Sequence[Rejection]) -> None:
         """The schedd stores a reason on the one job that it names, so that must be a job that still waits."""
@@ -85,7 +86,7 @@ class Courier:
         async with self._talks.open(self.submitter) as talk:
             for rejection in rejections:
                 autocluster, text = rejection.request.kind.autocluster, describe(rejection.reason)
-                job = idle[autocluster].heads[0] if autocluster in idle else rejection.request.job
+                job = idle[autocluster].heads[-1] if autocluster in idle else rejection.request.job
                 await talk.reject(text, autocluster, *job, rejection_ad(rejection, job, text))
                 self._log.rejected(rejection, job, text)
         self._log.flush()
@@ -144,4 +145,4 @@ class Courier:
         queue = self.submitter.queue
         async with self._talks.open(self.submitter, f"member(AutoClusterId, {literal(sorted(autoclusters))})") as talk:
             ads = await read_list(talk, self._talks.settings.list_size, lambda: self._talks.has_time(queue))
-        return by_autocluster(Request.read(queue, position, ad) for position, ad in enumerate(ads))
+        return by_autocluster([Request.read(queue, position, ad) for position, ad in enumerate(ads)])

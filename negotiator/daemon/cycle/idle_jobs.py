@@ -1,7 +1,7 @@
 """The jobs that a schedd has just offered, by autocluster, and the ids by which matches can name them."""
 
-from collections import defaultdict, deque
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 
@@ -13,8 +13,9 @@ class IdleJobs:
     """Of one autocluster. A request gives only the first id of its run."""
 
     count: int = 0
-    heads: deque[JobId] = field(default_factory=deque)
-    followers: deque[tuple[int, range]] = field(default_factory=deque)
+    heads: list[JobId] = field(default_factory=list)
+    """The next is last, here and in `followers`."""
+    followers: list[tuple[int, range]] = field(default_factory=list)
     """The cluster and further process numbers of the runs that are known to have no gap."""
     named: JobId | None = None
 
@@ -22,7 +23,7 @@ class IdleJobs:
         """An id for one more match, and whether no earlier match has it. Given a used id, the schedd picks a job."""
         if not self.count:
             return None
-        fresh = self.heads.popleft() if self.heads else self._follower() if needs_own_id else None
+        fresh = self.heads.pop() if self.heads else self._follower() if needs_own_id else None
         self.named = fresh or self.named
         if not self.named or (needs_own_id and not fresh):
             return None
@@ -32,16 +33,16 @@ class IdleJobs:
     def _follower(self) -> JobId | None:
         if not self.followers:
             return None
-        cluster, procs = self.followers.popleft()
+        cluster, procs = self.followers.pop()
         if len(procs) > 1:
-            self.followers.appendleft((cluster, procs[1:]))
+            self.followers.append((cluster, procs[1:]))
         return JobId(cluster, procs[0])
 
 
-def by_autocluster(requests: Iterable[Request]) -> dict[int, IdleJobs]:
+def by_autocluster(requests: Sequence[Request]) -> dict[int, IdleJobs]:
     """`requests` are in the schedd's order."""
     found: dict[int, IdleJobs] = defaultdict(IdleJobs)
-    for request, following in pairwise([*requests, None]):
+    for following, request in pairwise([None, *reversed(requests)]):
         assert request
         idle, (cluster, proc) = found[request.kind.autocluster], request.job
         idle.heads.append(request.job)

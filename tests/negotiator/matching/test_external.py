@@ -52,6 +52,14 @@ def test_a_formula_that_begins_like_a_literal_counts(text):
     assert references([Ad({"Start": text})], []) == {"X"}
 
 
+@pytest.mark.parametrize("plain", ['"a"', "-1.5", "true"])
+@pytest.mark.parametrize("position", [0, 255, 256, 599])
+def test_one_formula_among_many_literals_counts(plain, position):
+    slots = [Ad({"Start": '"a" + X + "b"' if n == position else plain}) for n in range(600)]
+
+    assert references(slots, []) == {"X"}
+
+
 def test_a_formula_counts_for_as_long_as_any_slot_has_it():
     known, first, second, other = Formulas(), Ad({"Start": "X"}), Ad({"Start": "X"}), Ad({"Start": "Y"})
 
