@@ -71,7 +71,7 @@ def test_odd_ads_and_names_harm_neither_the_rest_nor_the_saved_state(make_pool, 
 
 def test_what_the_library_might_not_survive_is_evaluated_without_root_and_keys(make_pool, newest):
     pool = make_pool(newest, slots=[static(1)], privileged=True)
-    pool.submit("a", requirements='regexp("^slot1@", TARGET.Name)')
+    pool.submit("a", requirements='regexp("^(slot[0-9]+)+@", TARGET.Name)')
 
     pool.wait_for_running({"a": 1})
 
