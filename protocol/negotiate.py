@@ -15,6 +15,9 @@ from protocol.errors import Disconnected, Malformed, ProtocolError, TooLarge
 from protocol.private import without_private
 from protocol.stream import Reader, Stream, deadline
 
+_PILE_UP_SECONDS = 0.001
+"""A schedd writes each request by itself, and waking up for one costs more than reading it."""
+
 
 def _job_list(stream: Stream) -> Callable[[], Awaitable[Reader]]:
     """`stream.receive`, with a limit on the size of one list's messages together. The caller limits their time."""
@@ -73,6 +76,8 @@ class Conversation:
                 if code != Command.JOB_INFO:
                     raise Malformed(f"{self.stream.peer.address} sent {code} in place of a request")
                 ads.append(reply.ad())
+                if len(ads) < limit and not self.stream.framer.buffered:
+                    await asyncio.sleep(_PILE_UP_SECONDS)
         return ads
 
     async def match(self, claim_ids: str, slot: Ad) -> None:
