@@ -4,7 +4,6 @@ import re
 import struct
 import sys
 from functools import lru_cache
-from operator import getitem
 
 from protocol.ad import Ad
 from protocol.errors import Malformed
@@ -16,8 +15,10 @@ _PLAIN_NAME = re.compile(rb"\w+")
 _GAPS = {True: (bytes(5), bytes(4)), False: (b"\0", b"")}
 """What stands between two lines, and what before the first."""
 _LOW_HALF = 4
-_MOST_KNOWN_BYTES = 16 << 20
+_MOST_KNOWN_BYTES = 32 << 20
 _ENTRY_BYTES = 64
+_look_up = dict.__getitem__
+"""Unlike a subscript, it does not search a subclass for the method each time."""
 
 
 def sendable(text: str) -> bytes:
@@ -32,7 +33,7 @@ def write(ad: Ad, counted: bool) -> bytes:
     if "\0" in whole or not whole.isascii():
         texts = tuple(sendable(text).decode("latin-1") for text in texts)
     parts = ["\0"] * (2 * len(texts) + 1)
-    parts[:-1:2] = map(getitem, _leads_of(ad.layout, counted), map(len, texts))
+    parts[:-1:2] = map(_look_up, _leads_of(ad.layout, counted), map(len, texts))
     parts[1::2] = texts
     return _INTEGER.pack(len(texts)) + "".join(parts).encode("latin-1")[1:]
 
@@ -109,11 +110,11 @@ class _Recent:
             self.forget()
         if guess := self._by_count.get(len(pieces)):
             try:
-                return Ad.with_layout(guess[0], tuple(map(getitem, guess[1], pieces)))
+                return Ad.with_layout(guess[0], tuple(map(_look_up, guess[1], pieces)))
             except _Unexpected:
                 pass
         layout, attributes = self._by_count[len(pieces)] = self._layout_of(pieces)
-        return Ad.with_layout(layout, tuple(map(getitem, attributes, pieces)))
+        return Ad.with_layout(layout, tuple(map(_look_up, attributes, pieces)))
 
     def _layout_of(self, pieces: list[bytes]) -> tuple[Layout, list["_Attribute"]]:
         skipped = _LOW_HALF if self.counted else 0
