@@ -98,8 +98,8 @@ class Ad(Mapping[str, str]):
 
     def pick(self, names: tuple[str, ...]) -> tuple[str | None, ...]:
         """The text of each of these."""
-        texts = self.texts
-        return tuple([None if position is None else texts[position] for position in _positions_of(self.layout, names)])
+        texts, positions = self.texts, self.layout.derived.get(names) or _positions_of(self.layout, names)
+        return tuple([None if position is None else texts[position] for position in positions])
 
     def string(self, name: str) -> str | None:
         """The attribute's value if it is a string literal."""
@@ -142,9 +142,15 @@ class Ad(Mapping[str, str]):
         return self.with_layout(layout, tuple(compress(self.texts, kept)))
 
 
-@once_per_layout
+def each_without(ads: Sequence[Ad], names: Sequence[str]) -> Sequence[Ad]:
+    """Quick where no ad has any of the names."""
+    layouts = {ad.layout for ad in ads}
+    is_found = any(name.lower() in layout.positions for layout in layouts for name in names)
+    return [ad.without(names) for ad in ads] if is_found else ads
+
+
 def _positions_of(layout: Layout, names: tuple[str, ...]) -> list[int | None]:
-    return [layout.positions.get(name.lower()) for name in names]
+    return layout.keep(names, [layout.positions.get(name.lower()) for name in names])
 
 
 @once_per_layout

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 import structlog
 
-from protocol.ad import Ad
+from protocol.ad import Ad, each_without
 from protocol.address import Address
 from protocol.client import Client
 from protocol.errors import ProtocolError, Unreachable
@@ -46,7 +46,7 @@ class Collectors:
     async def _query(self, address: Address, command: int, query_ad: Ad) -> list[Ad]:
         with await self._client.connect(address, command, timeout=self.timeout) as stream:
             await stream.send(query_ad)
-            return [ad.without(_ADMIN_KEYS) async for batch in stream.receive_ads() for ad in batch]
+            return [ad async for batch in stream.receive_ads() for ad in each_without(batch, _ADMIN_KEYS)]
 
     async def update(self, command: int, *ads: Ad) -> None:
         """Send one message, of one ad or of a public and a private one. Raises if no collector took it."""

@@ -95,6 +95,8 @@ class Framer:
 
     def frame(self, message: bytes) -> bytes:
         """The packets of a message. An empty message has none."""
+        if self._cipher and 0 < len(message) <= _SEND_SIZE:
+            return self._cipher.seal(True, message)
         packets = []
         for start in range(0, len(message), _SEND_SIZE):
             data, last = message[start : start + _SEND_SIZE], start + _SEND_SIZE >= len(message)

@@ -19,6 +19,12 @@ class Layout:
         """By name in lower case. Of two equal names the later wins."""
         self.derived: dict[Hashable, Any] = {}
 
+    def keep(self, key: Hashable, result: _Result) -> _Result:
+        if len(self.derived) >= _MOST_DERIVED:
+            self.derived.clear()
+        self.derived[key] = result
+        return result
+
 
 _in_use = WeakValueDictionary[tuple[str, ...], Layout]()
 
@@ -35,10 +41,6 @@ def once_per_layout(derive: Callable[[Layout, *_Arguments], _Result]) -> Callabl
     @wraps(derive)
     def remembered(layout: Layout, /, *arguments: *_Arguments) -> _Result:
         result: _Result | None = layout.derived.get(key := (derive, arguments))
-        if result is None:
-            if len(layout.derived) >= _MOST_DERIVED:
-                layout.derived.clear()
-            result = layout.derived[key] = derive(layout, *arguments)
-        return result
+        return layout.keep(key, derive(layout, *arguments)) if result is None else result
 
     return remembered

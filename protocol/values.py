@@ -159,9 +159,10 @@ class AdList:
             return []
         reader = Reader(bytes(self._pending), self._counted, bulk=True)
         ads, parsed = [], 0
+        # An ad that is cut short is slow to read, so what may be one waits for the next piece.
+        safe_up_to = len(self._pending) - (0 if last else _USUAL_AD_BYTES)
         try:
-            # An ad that is cut short is slow to read, so what may be one waits for the next piece.
-            while (last or reader.remaining > _USUAL_AD_BYTES) and reader.integer():
+            while reader.position <= safe_up_to and reader.integer():
                 ads.append(reader.ad())
                 parsed = reader.position
         except Truncated:

@@ -2,10 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import quote
 
-from negotiator.accounting.table import RESOURCE, UNSTORABLE, Table, is_storable
+from negotiator.accounting.table import RESOURCE, UNSTORABLE, Record, Table, is_storable
 from negotiator.shares.amounts import Amount
 from protocol.ad import literal
 
@@ -22,7 +23,7 @@ class Holdings:
 
     def __init__(self, table: Table) -> None:
         self._table = table
-        self._held: dict[str, tuple[str, float] | None] = dict.fromkeys(table.names(RESOURCE))
+        self._held: dict[str, tuple[str, Amount] | None] = dict.fromkeys(table.names(RESOURCE))
         """Submitter and weight by slot; None for a record from the journal that no recount has met yet."""
         self._repeats: defaultdict[str, int] = defaultdict(int)
 
@@ -31,20 +32,23 @@ class Holdings:
         earlier, self._held = self._held, {}
         self._repeats.clear()
         weights = defaultdict(list)
-        for holding in holdings:
-            slot, weight = self._hold(holding)
-            weights[holding.submitter].append(weight)
-            if earlier.pop(slot, None) != self._held[slot]:
-                self._record(slot, holding.submitter, weight, now)
+        for name, submitter, weight in holdings:
+            slot = self._vacant_key(name)
+            held = self._held[slot] = submitter, weight
+            weights[submitter].append(float(weight))
+            if earlier.pop(slot, None) != held:
+                self._record(slot, submitter, weight, now)
         for slot in earlier:
             self._table.destroy(RESOURCE + slot)
         return weights
 
     def add(self, holding: Holding, now: int) -> float:
         """Add one holding, and return its weight."""
-        slot, weight = self._hold(holding)
-        self._record(slot, holding.submitter, weight, now)
-        return weight
+        name, submitter, weight = holding
+        slot = self._vacant_key(name)
+        self._held[slot] = submitter, weight
+        self._record(slot, submitter, weight, now)
+        return float(weight)
 
     def of(self, submitter: str) -> list[tuple[str, int]]:
         """Each slot that `submitter` holds, with the time at which it took it."""
@@ -55,27 +59,27 @@ class Holdings:
             if self._table.records.get(RESOURCE + slot, {}).get("RemoteUser") == user
         ]
 
-    def _hold(self, holding: Holding) -> tuple[str, float]:
-        slot = _escaped(holding.slot)
+    def _vacant_key(self, name: str) -> str:
+        slot = name if is_storable(name) else UNSTORABLE.sub(lambda found: quote(found[0]), name)
         if slot in self._held:
             # Stock's suffix for further matches on one slot; it drops such records by itself.
             self._repeats[slot] += 1
             slot += f"_cp_match_{self._repeats[slot]:03}"
-        weight = holding.weight.numerator / holding.weight.denominator
-        self._held[slot] = (holding.submitter, weight)
-        return slot, weight
+        return slot
 
-    def _record(self, slot: str, submitter: str, weight: float, now: int) -> None:
-        if not is_storable(submitter):
-            # Stock 23.9 would make a customer of any stand-in name.
-            self._table.destroy(RESOURCE + slot)
-            return
-        texts = {"RemoteUser": literal(submitter), "SlotWeight": repr(weight)}
-        record = self._table.records.get(RESOURCE + slot)
-        if record is None or record.get("RemoteUser") != texts["RemoteUser"]:
-            texts["StartTime"] = str(now)
-        self._table.assign_texts(RESOURCE + slot, texts)
+    def _record(self, slot: str, submitter: str, weight: Amount, now: int) -> None:
+        key, texts = RESOURCE + slot, _new_record(submitter, weight, now)
+        record = self._table.records.get(key)
+        if texts is None:
+            self._table.destroy(key)
+        elif record and record.get("RemoteUser") == texts["RemoteUser"]:
+            self._table.assign_texts(key, {"SlotWeight": texts["SlotWeight"]})
+        else:
+            self._table.assign_texts(key, texts)
 
 
-def _escaped(slot: str) -> str:
-    return slot if is_storable(slot) else UNSTORABLE.sub(lambda found: quote(found[0]), slot)
+@lru_cache(maxsize=2048)
+def _new_record(submitter: str, weight: Amount, now: int) -> Record | None:
+    """None for a name that cannot be stored: stock 23.9 would make a customer of any stand-in."""
+    texts = {"RemoteUser": literal(submitter), "SlotWeight": repr(float(weight)), "StartTime": str(now)}
+    return texts if is_storable(submitter) else None

@@ -30,7 +30,10 @@ NUMERIC_ATTRIBUTES = (
 )
 
 Record = dict[str, str]
-"""Attribute name to expression text. As text, attributes that we do not know survive unchanged."""
+"""Attribute name to expression text. As text, attributes that we do not know survive unchanged.
+
+A table never changes one in place, so that keys can share it.
+"""
 
 UNSTORABLE = re.compile(r"[\x00-\x20\x7f]|\\\Z")
 """What would end a field or a line of the journal; and a last backslash, which 23.9's tools cannot read back."""
@@ -76,12 +79,11 @@ class Table:
     def assign_texts(self, key: str, texts: Record) -> None:
         record = self.records.get(key)
         if record is None:
-            self.records[key] = dict(texts)
+            self.records[key] = self.changes.assigned[key] = texts
             self.changes.created.add(key)
-            self.changes.assigned[key] = dict(texts)
         elif changed := {attribute: text for attribute, text in texts.items() if record.get(attribute) != text}:
-            record.update(changed)
-            self.changes.assigned.setdefault(key, {}).update(changed)
+            self.records[key] = record | changed
+            self.changes.assigned[key] = self.changes.assigned.get(key, {}) | changed
 
     def destroy(self, key: str) -> None:
         if self.records.pop(key, None) is None:

@@ -27,7 +27,7 @@ __all__ = ["Changes", "Clause", "EvaluationCache", "Problem", "Rows", "Side", "S
 
 _REQUIREMENTS = "MY.Requirements"
 _NO_JOB = Ad()
-_MEMO_BYTES, _MEMO_BYTES_PER_ROW = 16 << 20, 2048
+_MEMO_BYTES, _MEMO_BYTES_PER_ROW = 6 << 20, 2048
 _MOST_WHAT_IFS = 512
 
 

@@ -50,12 +50,31 @@ class _Outcome(Enum):
     REFUSED = auto()
 
 
+class _Tenancies(dict[SlotKey, frozenset[_Tenancy]]):
+    """Each slot's own and those of its dynamic slots, worked out for the few that are asked about."""
+
+    def __init__(self, slots: Sequence[Slot]) -> None:
+        self._claimed = {slot.key: slot for slot in slots if slot.claimed}
+        self._children: dict[SlotKey, list[Slot]] = defaultdict(list)
+        for slot in slots:
+            if slot.parent:
+                self._children[slot.parent].append(slot)
+
+    def __missing__(self, key: SlotKey) -> frozenset[_Tenancy]:
+        found = self[key] = frozenset(
+            (slot.key, None if slot.arriving else slot.ad.integer("EnteredCurrentState"), slot.occupant)
+            for slot in (self._claimed.get(key), *self._children.get(key, ()))
+            if slot and slot.occupant
+        )
+        return found
+
+
 class Outcomes:
     def __init__(self) -> None:
         self._sent: list[Sent] = []
         self._back_offs: dict[tuple[JobKind, SlotKey], tuple[int, int]] = {}
         """When each ends, and its length."""
-        self._tenancies: dict[SlotKey, set[_Tenancy]] = {}
+        self._tenancies = _Tenancies(())
 
     @property
     def in_flight(self) -> list[InFlight]:
@@ -74,7 +93,7 @@ class Outcomes:
         """Follow a grant that was planned on the slots last given to `review`."""
         key = grant.slot.key
         match = InFlight(key, grant.claim, tuple(victim.key for victim in grant.victims), acknowledged)
-        earlier = frozenset(self._tenancies.get(key, ()))
+        earlier = self._tenancies[key]
         job_starts, heard = map(grant.slot.ad.integer, ("JobStarts", "LastHeardFrom"))
         from_leftovers = grant.handover is Handover.LEFTOVERS
         children = grant.slot.ad.integer("NumDynamicSlots")
@@ -96,7 +115,7 @@ class Outcomes:
         back_off: int,
     ) -> list[Refusal]:
         """Settle what can be. `renewed` are the slots whose claim id is no longer the one that was sent."""
-        self._tenancies = _tenancies(slots)
+        self._tenancies = _Tenancies(slots)
         self._back_offs = {key: value for key, value in self._back_offs.items() if _is_remembered(*value, now)}
         if not self._sent:
             return []
@@ -120,7 +139,7 @@ class _Evidence:
     def __init__(
         self,
         slots: dict[SlotKey, Slot],
-        tenancies: dict[SlotKey, set[_Tenancy]],
+        tenancies: _Tenancies,
         requests: Sequence[Request],
         renewed: Collection[SlotKey],
         now: int,
@@ -160,8 +179,8 @@ class _Evidence:
     def without_explained(self, sent: Sent) -> Sent:
         return sent._replace(earlier=sent.earlier | self._explained[sent.match.slot])
 
-    def _unexplained(self, sent: Sent) -> set[_Tenancy]:
-        return self._tenancies.get(sent.match.slot, set()) - sent.earlier - self._explained[sent.match.slot]
+    def _unexplained(self, sent: Sent) -> frozenset[_Tenancy]:
+        return self._tenancies[sent.match.slot] - sent.earlier - self._explained[sent.match.slot]
 
     def _new_tenancy(self, sent: Sent) -> _Tenancy | None:
         key = sent.match.slot
@@ -171,18 +190,6 @@ class _Evidence:
         tenancy = min(ours, key=lambda tenancy: (tenancy[2] != sent.match.claim, tenancy[0]))
         self._explained[key].add(tenancy)
         return tenancy
-
-
-def _tenancies(slots: Sequence[Slot]) -> dict[SlotKey, set[_Tenancy]]:
-    """By slot; a dynamic slot's also under its parent."""
-    found = defaultdict(set)
-    for slot in slots:
-        if slot.occupant:
-            tenancy = (slot.key, None if slot.arriving else slot.ad.integer("EnteredCurrentState"), slot.occupant)
-            found[slot.key].add(tenancy)
-            if slot.parent:
-                found[slot.parent].add(tenancy)
-    return found
 
 
 def _is_vacant(slot: Slot) -> bool:

@@ -8,14 +8,17 @@ from negotiator.planning.reasons import LimitHeld, LimitReached
 from negotiator.planning.slots import Slot
 from negotiator.planning.snapshot import JobId
 from protocol.ad import Ad, literal
+from protocol.layout import Layout
 
 _NO_FURTHER_JOB = {"RestrictToAuthenticatedIdentity": "true", "AuthenticatedIdentity": literal("single job match")}
 """The schedd starts the job that a match names, but looks for further ones only under this identity: nobody's."""
+_STALE = ("MatchedConcurrencyLimits",)
 _PASSED_ON = {
     "SubmitterGroup": "RemoteGroup",
     "SubmitterNegotiatingGroup": "RemoteNegotiatingGroup",
     "SubmitterAutoregroup": "RemoteAutoregroup",
 }
+_REJECTION = Layout(("AutoClusterId", "JobId", "Reason"))
 _SLOT_NAME = re.compile(r"([^0-9@]*)[0-9][^@]*(@.*)", re.DOTALL)
 
 
@@ -27,7 +30,7 @@ def match_ad(grant: Grant, slot: Slot, job: JobId, match_expressions: Mapping[st
         added["MatchedConcurrencyLimits"] = literal(grant.claim.limits)
     if grant.handover is Handover.SINGLE_JOB:
         added |= _NO_FURTHER_JOB
-    return slot.ad.without(["MatchedConcurrencyLimits"]).updated(added)
+    return slot.ad.without(_STALE).updated(added)
 
 
 def rejection_ad(rejection: Rejection, job: JobId, text: str) -> Ad | None:
@@ -35,8 +38,8 @@ def rejection_ad(rejection: Rejection, job: JobId, text: str) -> Ad | None:
     request = rejection.request
     if (request.ad.integer("WantMatchDiagnostics") or 0) < 3:
         return None
-    ad = Ad.of(AutoClusterId=request.kind.autocluster, JobId=str(job), Reason=text)
-    if isinstance(rejection.reason, LimitReached | LimitHeld):
+    ad = Ad.with_layout(_REJECTION, (str(request.kind.autocluster), f'"{job}"', literal(text)))
+    if isinstance(rejection.reason, (LimitReached, LimitHeld)):
         return ad.updated({"ConcurrencyLimits": literal(rejection.reason.limit)})
     return ad
 
