@@ -3,9 +3,9 @@
 import asyncio
 import time
 from collections import deque
-from collections.abc import AsyncGenerator, Callable, Iterator
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeVar
 
@@ -23,6 +23,7 @@ from negotiator.insight.recording import writer
 from negotiator.insight.recording.knobs import policy_knobs
 from negotiator.insight.status import summarize
 from negotiator.insight.why import Explainer
+from negotiator.planning.slots import Slot
 from negotiator.web.source import Totals
 
 MOST_PENDING = 32
@@ -53,9 +54,9 @@ class _Latest:
 
 
 class Insight:
-    def __init__(self, state: State) -> None:
+    def __init__(self, state: State, with_whole_ads: Callable[[Sequence[Slot]], Awaitable[Sequence[Slot]]]) -> None:
         self.totals = Totals()
-        self._state = state
+        self._state, self._with_whole_ads = state, with_whole_ads
         self._worker = ThreadPoolExecutor(1, "insight")
         self._pending = self._recordings = 0
         self._report: CycleReport | None = None
@@ -102,7 +103,11 @@ class Insight:
             raise Unavailable(f"the negotiator is busy with {MOST_RECORDINGS} other recordings")
         self._recordings += 1
         try:
-            parts = await self._ask(_record)
+            latest = await self._ask(lambda latest: latest)
+            snapshot, plan = latest.cycle.passes[0]
+            # A replay may allow the preemption for which the cycle needed no whole ads.
+            snapshot = replace(snapshot, slots=await self._with_whole_ads(snapshot.slots))
+            parts = writer.write(snapshot, policy_knobs(latest.settings.config), plan)
             while piece := await asyncio.wrap_future(self._worker.submit(_next_piece, parts)):
                 yield piece
         finally:
@@ -142,11 +147,6 @@ def _finished(report: CycleReport) -> FinishedCycle:
         failed=report.failed,
         out_of_time=report.out_of_time,
     )
-
-
-def _record(latest: _Latest) -> Iterator[str]:
-    snapshot, plan = latest.cycle.passes[0]
-    return writer.write(snapshot, policy_knobs(latest.settings.config), plan)
 
 
 def _next_piece(parts: Iterator[str]) -> bytes:

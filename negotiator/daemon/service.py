@@ -57,7 +57,7 @@ class Daemon:
         self._collectors = Collectors(self._client, settings.daemon.collectors, settings.daemon.timeout)
         self._publisher = Publisher(self.state, self._server, self._collectors, self.stop)
         self._listening = Listening(self._server, self.state, self._publisher.update_soon)
-        self._insight = Insight(self.state)
+        self._insight = Insight(self.state, self._runner.with_whole_ads)
         self._reconfig_wanted = asyncio.Event()
         self._stopping = asyncio.Event()
         self._status = 0

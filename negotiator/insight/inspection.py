@@ -113,9 +113,14 @@ class Inspection:
 
     @cached_property
     def _by_clauses(self) -> SlotTable:
-        """The market's table. Spelling Requirements out changes no match."""
-        self._market.table.assign("Requirements", None, list(map(_spelt_out, self._market.ads)))
-        return self._market.table
+        """The market's table. Spelling Requirements out changes no match.
+
+        A full partitionable slot counts as empty where it stands for its dynamic slots.
+        """
+        market, partitions = self._market, self._partitions
+        market.table.assign("Requirements", None, list(map(_spelt_out, market.ads)))
+        partitions.show_drained(market.table, {row: row for row in partitions.full if market.has_folded[row]})
+        return market.table
 
 
 def ranked_slot(name: str, ranks: Sequence[float], outcome: str) -> RankedSlot:

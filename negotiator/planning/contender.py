@@ -112,7 +112,7 @@ def reach_of(usable: Mask, market: Market) -> Amount:
     if (usable & market.partitionable & market.free).any():
         # The pieces of a partitionable slot may weigh more than it does.
         return 2**62
-    return math.ceil(float(market.weights[usable].sum()))
+    return math.ceil(float(market.weights[usable].sum() + market.folded_weights[usable].sum()))
 
 
 def _into_lanes(demands: Sequence[Demand], merged: bool) -> list[list[Demand]]:

@@ -36,7 +36,7 @@ class Demand:
     """The request's ad with the `Submitter*` attributes."""
     matching: Matching
     if_drained: Matching | None
-    """The partitionable slots that would match if they were empty; looked up only when no free slot matches."""
+    """The partitionable slots that would match if they were empty; None until that matters."""
     needs: Resources | None
     """None if they depend on the slot."""
     limits: str | None
@@ -66,6 +66,8 @@ class Option(NamedTuple):
 class Appraiser:
     def __init__(self, market: Market, partitions: Partitions, now: int) -> None:
         self._market, self._partitions, self._now = market, partitions, now
+        self._ample = market.free & market.partitionable if has_any(market.has_folded) else market.free
+        """A request that matches one of these need not be tried on drained machines to learn its reach."""
         self._matchings: dict[bytes, Matching] = {}
         self._whole = ~market.partitionable & (partitions.machine == np.arange(len(market.slots)))
 
@@ -74,7 +76,7 @@ class Appraiser:
         matching = self.matching(request, job)
         if_drained = None
         needs = self._partitions.fixed_needs(job) if self._partitions.at else None
-        if self._partitions.at and not has_any(matching.mask & self._market.free):
+        if self._partitions.at and not has_any(matching.mask & self._ample):
             if_drained = self.if_drained(request, job)
         reads_usage = self._market.matching_reads_usage or names_usage(request.ad.texts)
         costs = self._costs(job, needs, matching, if_drained)

@@ -26,16 +26,21 @@ def has_any(mask: Mask) -> bool:
 
 
 class Market:
-    """Rows are in order of slot name, so that the lowest row wins a tie."""
+    """Rows are in order of slot name, so that the lowest row wins a tie.
+
+    A dynamic slot that no job can take is folded into its parent's row: whatever runs there next is cut from that.
+    """
 
     def __init__(self, snapshot: Snapshot, policy: Policy, attributes: PolicyAttributes, make_table: MakeTable) -> None:
-        self.slots = sorted((slot for slot in snapshot.slots if _is_candidate(slot, policy)), key=lambda slot: slot.key)
+        self.slots = sorted((slot for slot in snapshot.slots if is_candidate(slot, policy)), key=lambda slot: slot.key)
         self.row_of = {slot.key: row for row, slot in enumerate(self.slots)}
         self.ads = [slot.for_matching for slot in self.slots]
         if policy.preemption.sibling_prefix:
             self.ads = attributes.with_siblings(self.slots, self.ads, policy.preemption.sibling_prefix)
         self.table = make_table(self.ads, snapshot.now)
         self.weights = np.array([float(slot.weight) for slot in self.slots])
+        self._fold(snapshot.slots if policy.preemption.by_rank_only else ())
+        self.unexamined = len(snapshot.slots) - len(self.slots) - self._folded
         self.partitionable = self.where(slot.partitionable for slot in self.slots)
         self.occupied = self.where(slot.claimed for slot in self.slots) & ~self.partitionable
         self.available = ~self.among(snapshot.unavailable)
@@ -82,6 +87,13 @@ class Market:
                 self.table.assign(name, rows, text)
             self._shown[submitter] = current
 
+    def _fold(self, slots: Sequence[Slot]) -> None:
+        children = [slot for slot in slots if slot.settled and slot.parent in self.row_of]
+        rows = np.array([self.row_of[slot.parent] for slot in children if slot.parent], dtype=np.intp)
+        self._folded = len(children)
+        self.has_folded = np.bincount(rows, minlength=len(self.slots)) > 0
+        self.folded_weights = np.bincount(rows, [float(slot.weight) for slot in children], len(self.slots))
+
     def _show_occupants(self, attributes: PolicyAttributes, policy: Policy) -> None:
         occupants = {row: slot.occupant.submitter for row, slot in enumerate(self.slots) if slot.occupant}
         by_occupant = defaultdict(list)
@@ -101,11 +113,11 @@ class Market:
         self.preemption_reads_usage = reads_usage(policy.preemption.requirements, policy.preemption.rank)
 
 
-def _is_candidate(slot: Slot, policy: Policy) -> bool:
+def is_candidate(slot: Slot, policy: Policy) -> bool:
     if not slot.claimed:
         return True
     if not slot.partitionable:
-        return policy.preemption.considered
+        return policy.preemption.considered and not (slot.settled and policy.preemption.by_rank_only)
     on_loan = "WorkingCM" in slot.ad and not policy.match_working_cm_slots
     return slot.ad.boolean("WantMatching") is not False and not on_loan
 

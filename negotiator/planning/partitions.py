@@ -1,6 +1,7 @@
 """The partitionable slots of one plan, as its grants cut them down."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -131,6 +132,17 @@ class Partitions:
             matching[self.rows] = self._drained.matches(job)
         return matching
 
+    def show_drained(self, table: SlotTable, market_rows: Mapping[int, int]) -> None:
+        """Give some rows of `table` what these rows of the market would have if they were empty."""
+        totals = {row: carving.as_advertised(self.at[ours].total) for row, ours in market_rows.items()}
+        for name in set().union(*totals.values()):
+            rows = [row for row, total in totals.items() if name in total]
+            table.assign(name, rows, [literal(totals[row][name]) for row in rows])
+
+    @property
+    def full(self) -> list[int]:
+        return [row for row, each in self.at.items() if any(each.left.get(name, 1) <= 0 for name in carving.ESSENTIAL)]
+
     def priced_like(self, row: int) -> Mask:
         """The partitionable slots on which a cut weighs what it does on this one."""
         alike: Mask = self._price_classes == self._price_classes[row]
@@ -142,11 +154,8 @@ class Partitions:
 
     @cached_property
     def _drained(self) -> SlotTable:
-        totals = [carving.as_advertised(partition.total) for partition in self.at.values()]
         table = self._market.table.taken(self.at)
-        for name in set().union(*totals):
-            rows = [row for row, total in enumerate(totals) if name in total]
-            table.assign(name, rows, [literal(totals[row][name]) for row in rows])
+        self.show_drained(table, dict(enumerate(self.at)))
         return table
 
     @cached_property

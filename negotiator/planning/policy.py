@@ -35,6 +35,11 @@ class Preemption:
     sibling_prefix: str | None
     """Set when each slot also shows its siblings' users, as `<prefix><N>_RemoteUserPrio`."""
 
+    @property
+    def by_rank_only(self) -> bool:
+        """As by default: a claim yields only to a job that its slot ranks higher."""
+        return self.considered and (self.requirements or "").lower() == "false"
+
 
 @dataclass(frozen=True, slots=True)
 class Capacities:

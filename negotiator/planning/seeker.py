@@ -79,7 +79,7 @@ class Seeker:
         ground, demand = self._ground, self.demand
         market = ground.market
         if not demand.matching.size and not has_any(self._if_drained()):
-            return reasons.NoMatch(len(market.slots), len(ground.snapshot.slots) - len(market.slots))
+            return reasons.NoMatch(len(market.slots), market.unexamined)
         if self._obstacle is None:
             self._admit(Claim(demand.request.submitter, min(demand.costs, default=0), demand.limits or ""))
         return self._obstacle or self._back_off() or self._lack_of_room()
@@ -165,4 +165,6 @@ class Seeker:
             size = int(np.count_nonzero(matching.mask | self._if_drained()))
         party = Party("submitter", self.demand.request.submitter)
         eviction = self._targets.why_not if self._targets else NoEviction.NONE_CLAIMED
+        if eviction is NoEviction.NONE_CLAIMED and ground.partitions.at:
+            eviction = NoEviction.POLICY if has_any(self._if_drained() & ground.market.has_folded) else eviction
         return reasons.SlotsBusy(size, ground.usage.held[party], ground.entitled[party], eviction)

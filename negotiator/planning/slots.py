@@ -11,8 +11,8 @@ from protocol.ad import Ad
 
 _RUNNING = ("AccountingGroup", "RemoteUser", "ConcurrencyLimits")
 _ARRIVING = ("PreemptingAccountingGroup", "PreemptingUser", "PreemptingConcurrencyLimits")
-_USE = ("PartitionableSlot", "State", "Activity", *_RUNNING, *_ARRIVING)
-ACCOUNTED = (*_USE, "EnteredCurrentState", "DynamicSlot", "SlotWeight")
+_USE = ("PartitionableSlot", "DynamicSlot", "State", "Activity", "Rank", "CurrentRank", *_RUNNING, *_ARRIVING)
+ACCOUNTED = (*_USE, "EnteredCurrentState", "SlotWeight")
 """All that matters about a claimed slot when nothing can preempt it."""
 
 _DYNAMIC_NAME = re.compile(r"([^@]*)_[0-9]+(@.*)?", re.DOTALL)
@@ -50,6 +50,8 @@ class Slot(NamedTuple):
     running: Claim | None
     arriving: Claim | None
     """The claim that is waiting for `running` to be evicted."""
+    settled: bool
+    """A claimed dynamic slot whose `Rank` is a constant, and so puts no job above the one it runs."""
 
     @property
     def occupant(self) -> Claim | None:
@@ -88,6 +90,11 @@ def read_slot(ad: Ad, weighing: Weighing) -> Slot:
     return Slot(key, ad, weight, _parent(ad, key), *_use(ad.pick(_USE), weight, weighing.discount_suspended))
 
 
+def is_brief(ad: Ad) -> bool:
+    """Whether it was fetched for accounting only."""
+    return "requirements" not in ad.positions
+
+
 def usable_weight(value: object) -> Amount:
     """An evaluated `SlotWeight`. As in stock, one that is negative or no number counts as 1; so does an absurd one."""
     weight = exact(value)
@@ -99,6 +106,7 @@ class _Use(NamedTuple):
     claimed: bool
     running: Claim | None
     arriving: Claim | None
+    settled: bool
 
 
 @lru_cache(maxsize=2048)
@@ -108,9 +116,12 @@ def _use(texts: tuple[str | None, ...], weight: Amount, discount_suspended: bool
     partitionable, claimed = ad.boolean("PartitionableSlot") is True, ad.string("State") in ("Claimed", "Preempting")
     # What is left of a claimed partitionable slot is still free, although its ad names whoever cut it last.
     if partitionable or not claimed:
-        return _Use(partitionable, claimed, None, None)
+        return _Use(partitionable, claimed, None, None, False)
     discounted = discount_suspended and ad.string("Activity") == "Suspended"
-    return _Use(False, True, _claim(ad, *_RUNNING, 0 if discounted else weight), _claim(ad, *_ARRIVING, weight))
+    running, arriving = _claim(ad, *_RUNNING, 0 if discounted else weight), _claim(ad, *_ARRIVING, weight)
+    rank = ad.number("Rank") if "Rank" in ad else 0
+    is_top = rank is not None and rank <= (ad.number("CurrentRank") or 0)
+    return _Use(False, True, running, arriving, is_top and not arriving and ad.boolean("DynamicSlot") is True)
 
 
 def _claim(ad: Ad, group: str, user: str, limits: str, weight: Amount) -> Claim | None:

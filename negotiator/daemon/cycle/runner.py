@@ -1,5 +1,7 @@
 """What outlives a cycle: connections, caches and books."""
 
+from collections.abc import Sequence
+
 from negotiator.accounting.accountant import Accountant
 from negotiator.daemon.cycle.claim_ids import ClaimIds
 from negotiator.daemon.cycle.clock import Clock
@@ -8,11 +10,13 @@ from negotiator.daemon.cycle.gathering import Gatherer
 from negotiator.daemon.cycle.report import CycleReport
 from negotiator.daemon.cycle.settings import CycleSettings
 from negotiator.daemon.cycle.slot_feed import SlotFeed
+from negotiator.daemon.cycle.slot_queries import SlotQueries
 from negotiator.daemon.cycle.startds import Announcer
 from negotiator.matching.external import Formulas
 from negotiator.matching.table import Tables
 from negotiator.planning.books import Books
 from negotiator.planning.policy import Policy
+from negotiator.planning.slots import Slot
 from protocol.ad import Ad
 from protocol.client import Client
 from protocol.collector import Collectors
@@ -22,6 +26,7 @@ from protocol.negotiate import Schedds
 
 class CycleRunner:
     _setup: Setup
+    _queries: SlotQueries
 
     def __init__(self, client: Client, accountant: Accountant, name: str) -> None:
         self.negotiator_ad = Ad()
@@ -32,7 +37,8 @@ class CycleRunner:
 
     def reconfigure(self, settings: CycleSettings, policy: Policy, collectors: Collectors) -> None:
         """Takes effect at the next cycle. Must be called before the first."""
-        feed = SlotFeed(collectors, policy, settings.slot_constraint)
+        self._queries = SlotQueries(collectors, policy, settings.slot_constraint)
+        feed = SlotFeed(self._queries, policy)
         announcer = Announcer(self._client, collectors, settings)
         self._setup = Setup(self._name, policy, settings, collectors, feed, announcer)
 
@@ -43,6 +49,9 @@ class CycleRunner:
         finally:
             self._accountant.save()
             forget_lines()
+
+    async def with_whole_ads(self, slots: Sequence[Slot]) -> Sequence[Slot]:
+        return await self._queries.completed(slots)
 
     async def close(self) -> None:
         self._memory.schedds.close()

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from negotiator.daemon.cycle.settings import CycleSettings
 from negotiator.matching.external import Formulas, job_references
+from negotiator.planning.market import is_candidate
 from negotiator.planning.policy import Policy
 from negotiator.planning.slots import Slot
 from negotiator.planning.snapshot import PRIORITY_ATTRIBUTES
@@ -30,7 +31,7 @@ _SIZES = ("RequestCpus", "RequestMemory", "RequestDisk")
 
 
 def significant_attributes(slots: Sequence[Slot], policy: Policy, settings: CycleSettings, known: Formulas) -> str:
-    ads = [slot.ad for slot in slots if policy.preemption.considered or slot.partitionable or not slot.claimed]
+    ads = [slot.ad for slot in slots if slot.partitionable or is_candidate(slot, policy)]
     formulas, ignored = known.by_layout(ads), settings.insignificant
     names = job_references(formulas, [*policy.slot_expressions, *filter(None, [settings.job_constraint])])
     if copied := {name for name in names if name.lower() in ignored.copied_to_slots}:

@@ -8,16 +8,11 @@ from collections.abc import Collection, Sequence
 import structlog
 
 from negotiator.daemon.cycle.claim_ids import ClaimIds
-from negotiator.matching.external import external_references
+from negotiator.daemon.cycle.slot_queries import IDENTITY, VERSION, SlotQueries, heard_no_earlier_than
 from negotiator.planning.policy import Policy
-from negotiator.planning.slots import ACCOUNTED, Slot, SlotKey, read_slot
-from protocol.ad import Ad, literal
-from protocol.collector import Collectors
-from protocol.commands import Command
+from negotiator.planning.slots import Slot, SlotKey, read_slot
+from protocol.ad import Ad
 from protocol.lines import forget_lines
-
-_IDENTITY = ("Name", "StartdIpAddr")
-_VERSION = ("LastHeardFrom", "UpdateSequenceNumber")
 
 _Texts = tuple[str | None, ...]
 _Known = dict[_Texts, tuple[_Texts, Slot]]
@@ -25,9 +20,8 @@ _Known = dict[_Texts, tuple[_Texts, Slot]]
 
 
 class SlotFeed:
-    def __init__(self, collectors: Collectors, policy: Policy, constraint: str | None) -> None:
-        self._collectors, self._weighing, self._constraint = collectors, policy.weighing, constraint or "true"
-        self._projection = None if policy.preemption.considered else _brief_if_claimed(policy)
+    def __init__(self, queries: SlotQueries, policy: Policy) -> None:
+        self._queries, self._weighing = queries, policy.weighing
         self._known: _Known = {}
         self._last_fetch = self._last_look = time.monotonic()
         """When `slots` last asked for claim ids, and when it or `renewals` did."""
@@ -43,36 +37,35 @@ class SlotFeed:
         if self._known:
             await self._catch_up(claim_ids, started)
         else:
-            claim_ids.replace(await self._private("true"))
-            await self._remember(await self._public("true"))
+            claim_ids.replace(await self._queries.private("true"))
+            await self._remember(await self._queries.public("true"))
         self._last_fetch = self._last_look = started
         if not all(claim_ids.agree_with(slot) for _, slot in self._known.values()):
-            claim_ids.update(await self._private(_heard_since(started)))
-            await self._remember(await self._public(_heard_since(started)))
+            claim_ids.update(await self._queries.private(_heard_since(started)))
+            await self._remember(await self._queries.public(_heard_since(started)))
         return [slot for _, slot in self._known.values()]
 
     async def renewals(self, claim_ids: ClaimIds, awaited: Collection[SlotKey]) -> list[Slot]:
         """Those of the `awaited` partitionable slots that have a fresh claim id, as they are now."""
         since, self._last_look = self._last_look, time.monotonic()
-        updated = claim_ids.update(await self._private(_heard_since(since)))
+        updated = claim_ids.update(await self._queries.private(_heard_since(since)))
         renewed = {key for key in updated if key in awaited and claim_ids.has_unspent(key)}
         if not renewed:
             return []
-        ads = await self._public(f"PartitionableSlot =?= true && {_heard_since(since)}")
+        ads = await self._queries.public(f"PartitionableSlot =?= true && {_heard_since(since)}")
         slots = (read_slot(ad, self._weighing) for ad in ads if SlotKey.of(ad) in renewed)
         return [slot for slot in slots if claim_ids.agree_with(slot)]
 
     async def _catch_up(self, claim_ids: ClaimIds, started: float) -> None:
-        unchanged, changed = self._compare(await self._query(self._constraint, literal(" ".join(_IDENTITY + _VERSION))))
-        oldest = min((ad.integer("LastHeardFrom") or 0 for ad in changed), default=None)
-        is_changed = "false" if oldest is None else f"(LastHeardFrom ?: 0) >= {oldest}"
+        unchanged, changed = self._compare(await self._queries.index())
+        is_changed = heard_no_earlier_than(changed)
         # An update that came between the last two queries left us with its ad, but with the id before it.
-        updated = claim_ids.update(await self._private(f"{is_changed} || {_heard_since(self._last_fetch)}"))
+        updated = claim_ids.update(await self._queries.private(f"{is_changed} || {_heard_since(self._last_fetch)}"))
         if all(SlotKey.of(ad) in updated for ad in changed):
             claim_ids.keep_only({slot.key for _, slot in unchanged.values()}.union(updated))
         else:
-            claim_ids.replace(await self._private("true"))
-        ads = await self._public(f"({is_changed} || {_heard_since(started)})")
+            claim_ids.replace(await self._queries.private("true"))
+        ads = await self._queries.public(f"({is_changed} || {_heard_since(started)})")
         self._known = unchanged
         await self._remember(ads)
 
@@ -80,7 +73,7 @@ class SlotFeed:
         """What we know that still holds, and the entries of the index that are new to us."""
         unchanged, changed = {}, []
         for ad in index:
-            identity, version = ad.pick(_IDENTITY), ad.pick(_VERSION)
+            identity, version = ad.pick(IDENTITY), ad.pick(VERSION)
             known = self._known.get(identity)
             # An ad without a sequence number can change unnoticed within the second in which it was fetched.
             is_settled = version[1] is not None or (ad.integer("LastHeardFrom") or 0) < self._last_heard
@@ -98,7 +91,7 @@ class SlotFeed:
     def _read(self, ads: Sequence[Ad]) -> _Known:
         found: _Known = {}
         for ad in ads:
-            identity, version = ad.pick(_IDENTITY), ad.pick(_VERSION)
+            identity, version = ad.pick(IDENTITY), ad.pick(VERSION)
             known = self._known.get(identity)
             slot = known[1] if known and known[0] == version else read_slot(ad, self._weighing)
             if not slot.key.name:
@@ -111,34 +104,11 @@ class SlotFeed:
             found[identity] = version, slot
         return found
 
-    async def _public(self, condition: str) -> list[Ad]:
-        return await self._query(f"({self._constraint}) && {condition}", self._projection)
-
-    async def _query(self, requirements: str, projection: str | None) -> list[Ad]:
-        query = _slot_query(requirements)
-        query = query.updated({"Projection": projection}) if projection else query
-        return await self._collectors.query(Command.QUERY_STARTD_ADS, query)
-
-    async def _private(self, condition: str) -> list[Ad]:
-        return await self._collectors.query(Command.QUERY_STARTD_PVT_ADS, _slot_query(condition))
-
-
-def _slot_query(requirements: str) -> Ad:
-    return Ad.of(MyType="Query", TargetType="Machine").updated({"Requirements": requirements})
-
 
 def _heard_since(moment: float) -> str:
     """By the collector's own clock, which need not agree with ours."""
     return f"LastHeardFrom >= time() - {math.ceil(time.monotonic() - moment) + 1}"
 
 
-def _brief_if_claimed(policy: Policy) -> str:
-    read = [
-        external_references(text, Ad()) for text in (policy.weighing.expression, policy.pool_size_constraint) if text
-    ]
-    names = " ".join([*_IDENTITY, *_VERSION, *ACCOUNTED, *sorted(set().union(*read))])
-    return f'ifThenElse(State =?= "Claimed" && PartitionableSlot =!= true, {literal(names)}, "")'
-
-
 def _recency(ad: Ad) -> tuple[int, ...]:
-    return tuple(ad.integer(name) or 0 for name in _VERSION)
+    return tuple(ad.integer(name) or 0 for name in VERSION)

@@ -12,8 +12,10 @@ from negotiator.insight.recording.knobs import changed_policy
 from negotiator.insight.recording.reader import Recording, RecordingError
 from negotiator.matching.external import external_references
 from negotiator.planning import planner
+from negotiator.planning.market import is_candidate
 from negotiator.planning.plan import Plan, Rejection
 from negotiator.planning.policy import Policy
+from negotiator.planning.slots import is_brief
 from protocol.ad import Ad
 
 _SUPPLIED = ("submitter", "submittor", "remote")
@@ -118,8 +120,9 @@ def _results(plan: Plan) -> dict[str, Result]:
 
 def _warnings(recording: Recording, old: Policy, new: Policy, plan: Plan) -> Iterator[str]:
     """Changes for which the recording may lack what the daemon would have fetched, or that can have no effect."""
-    if new.preemption.considered and not old.preemption.considered:
-        yield "preemption was off, so the ads of claimed slots may be too brief to be matched"
+    slots = recording.snapshot(new.weighing).slots if new.preemption != old.preemption else ()
+    if brief := sum(is_brief(slot.ad) and is_candidate(slot, new) and not is_candidate(slot, old) for slot in slots):
+        yield f"{brief} claimed slots could not be preempted then, and their recorded ads are too brief to be matched"
     for limit, size in new.capacities.named.items():
         if size != old.capacities.named.get(limit) and limit not in plan.limits_in_use:
             yield f"no recorded job holds or asks for the limit {limit}"

@@ -1,5 +1,6 @@
 import json
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,7 @@ from hypothesis import strategies as st
 from negotiator.config.config import Config, ConfigError
 from negotiator.config.policy import policy_from
 from negotiator.insight.recording import reader, writer
+from negotiator.insight.recording.knobs import policy_knobs
 from negotiator.insight.recording.reader import RecordingError, read
 from negotiator.insight.recording.replay import replay
 from negotiator.planning import planner
@@ -114,6 +116,19 @@ def test_a_changed_slot_weight_weighs_the_slots_anew(recording):
 def test_a_knob_that_would_be_ignored_or_misread_is_an_error(recording, knob, value, message):
     with pytest.raises(ConfigError, match=message):
         replay(read(recording), {knob: value})
+
+
+def test_allowing_preemption_warns_of_slots_that_were_recorded_in_brief():
+    pool = Pool(pslots=[2]).users(["old"], jobs=2).run(1).users(["new"])
+    pool.cycle()
+    slots = [
+        each._replace(ad=each.ad.without(["Requirements"])) if each.settled else each for each in pool.snapshot.slots
+    ]
+    stored = "".join(writer.write(replace(pool.snapshot, slots=slots), policy_knobs(pool.config), None)).encode()
+
+    (only,) = replay(read(stored), {"PREEMPTION_REQUIREMENTS": "true"}).warnings
+
+    assert only.startswith("2 claimed slots could not be preempted then")
 
 
 @pytest.mark.parametrize(

@@ -40,6 +40,15 @@ def test_every_request_of_a_generated_pool_is_explained_by_the_plans_own_reason(
     assert status.groups[0].waiting_jobs == sum(each.count for each in cycle.plan.rejections)
 
 
+def test_a_full_partitionable_slot_passes_the_clauses_that_it_would_pass_if_empty():
+    cycle = finish(Pool(pslots=[4]).users(["old"], jobs=4).run(1).users(["new"], jobs=1))
+
+    answer = explain(job(2, 0, "new"), cycle)
+
+    assert (answer.cause.kind, answer.candidate_slots, answer.clauses[-1].remaining) == ("slots_busy", 1, 1)
+    assert [(each.submitter, each.amount) for each in answer.holders] == [("old@test", 4)]
+
+
 def test_a_job_is_placed_in_its_run_by_submitter_and_autocluster():
     cycle = finish(Pool(static=3).users(["ann"], jobs=10))
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+from functools import partial
 from types import SimpleNamespace
 
 import aiohttp
@@ -20,7 +21,7 @@ from tests.negotiator.planning.pools import Pool, groups
 @pytest.fixture
 async def daemon():
     state = SimpleNamespace(name="test", report=None, settings=Settings.read(Config({})))
-    insight = daemon_side.Insight(state)
+    insight = daemon_side.Insight(state, with_whole_ads=partial(asyncio.sleep, 0))
 
     def end_cycle(pool):
         plan = pool.cycle()

@@ -69,6 +69,9 @@ class WiredPool(ModelPool):
             assert not errors, errors[0]
             assert "secret" not in "".join(self.log)
 
+    def with_whole_ads(self, slots):
+        return self._loop.run(self._runner.with_whole_ads(slots))
+
     def wait(self, seconds):
         """Lets time pass. The ads of machines whose jobs end follow at once."""
         before = {key: list(machine.tenants) for key, machine in self.machines.items()}
