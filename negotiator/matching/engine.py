@@ -3,6 +3,7 @@
 from collections.abc import Hashable
 
 from negotiator.matching import operators
+from negotiator.matching.bounds import key_by_place
 from negotiator.matching.columns import Column
 from negotiator.matching.frames import Frame, Group
 from negotiator.matching.functions import Library
@@ -17,6 +18,8 @@ from protocol.ad import Ad
 
 _MAX_DEPTH = 80  # sub-expressions inside one another, an attribute counting twice: a third of Python's stack
 _MAX_EVAL_STRINGS = 256
+_COMPARISONS_BEFORE_SORTING = 32
+_MOST_SORTED = 32  # each holds 8 bytes a row
 _ALL_UNDEFINED, _ALL_ERROR, _ALL_DEFERRED = map(Vector.constant, (Special.UNDEFINED, Special.ERROR, Special.FAILED))
 _TYPE_TESTS = {"isundefined": UNDEFINED, "iserror": ERROR}
 _SLOT, _JOB = Side.SLOT, Side.JOB
@@ -30,7 +33,7 @@ class Engine:
         self._clock = Vector.constant(now)
         self._vectors, self._job = memo.vectors, JobTexts(Ad())
         self._open_attributes: set[tuple[Side, str]] = set()
-        self._depth = 0
+        self._depth = self._sorted = 0
         # A result that rests on a random draw is never kept. One that rests on giving up is kept for one run only.
         self._draws = self._surrenders = 0
         self._this_run: dict[Hashable, Vector] = {}
@@ -85,7 +88,17 @@ class Engine:
             self._this_run[key] = vector
         elif draws == self._draws:
             self._vectors.put(key, vector)
+            if site.is_comparison:
+                self._note_comparison(site)
         return vector
+
+    def _note_comparison(self, site: Site) -> None:
+        """One that job after job computes anew is worth sorting the slots' side of."""
+        site.comparisons += 1
+        if site.comparisons == _COMPARISONS_BEFORE_SORTING and self._sorted < _MOST_SORTED:
+            self._sorted += 1
+            if key := key_by_place(site, lambda operand: self._value(operand, site), self._job):
+                site.job_key, site.version = key, object()
 
     def _all_hold(self, site: Site) -> Vector:
         possible, deferred = ALL, NONE

@@ -17,6 +17,8 @@ from negotiator.matching.syntax import Form, Node, conjuncts, library_source
 from negotiator.matching.vectors import Vector
 from protocol.ad import Ad
 
+JobKey = Callable[[Mapping[str, str | None]], Hashable]
+
 _MOST_OPENED = 4
 _serials = count()
 
@@ -36,17 +38,24 @@ class Site:
         self.search_order = SEARCH_ORDER[side][reference.scope] if reference else ()
         self.reads = {(searched, self.name) for searched in self.search_order[:1]}
         self.starts_in_job = (Side.JOB, self.name) in self.reads
-        self.job_texts: Callable[[Mapping[str, str | None]], Hashable] | None = None
+        self.job_key: JobKey | None = None
         self.version = object()
+        self.comparisons = 0  # computed since it was renewed
         self.literal = _literal(node.text) if node.form is Form.LITERAL else None
         self.is_conjunction = truth_only and node.form is Form.OPERATOR and node.label == "&&"
+        self.is_comparison = node.form is Form.OPERATOR and node.label in ("<", "<=", ">", ">=", "==", "!=")
         self.operands: list[Site] | None = None
         self.terms: tuple[object, list[Site]] = None, []  # with the version that they were found for
         self.serial = next(_serials)
         self.noted: dict[int, int] = {}  # by an operand's serial, how many of its reads are among this site's
 
     def key(self, job: Mapping[str, str | None]) -> Hashable:
-        return self.version if self.job_texts is None else (self.version, self.job_texts(job))
+        return self.version if self.job_key is None else (self.version, self.job_key(job))
+
+    def renew(self) -> None:
+        names = [name for side, name in self.reads if side == Side.JOB]
+        self.job_key = itemgetter(*names) if names else None
+        self.version, self.comparisons = object(), 0
 
 
 class JobTexts(dict[str, str | None]):
@@ -113,15 +122,14 @@ class Memo:
 
     def forget_readers(self, slot_name: str) -> None:
         for site in self._readers[slot_name]:
-            site.version = object()
+            site.renew()
 
     def _watch(self, site: Site, fresh: Iterable[tuple[int, str]]) -> None:
         for side, name in fresh:
             if side == Side.SLOT:
                 self._readers[name].add(site)
             else:
-                site.job_texts = itemgetter(*(name for side, name in site.reads if side == Side.JOB))
-                site.version = object()
+                site.renew()
 
 
 @lru_cache(maxsize=1024)
