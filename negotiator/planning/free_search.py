@@ -95,8 +95,10 @@ class FreeSearch:
         if self._depth_first:
             return entry._replace(grants=grants)
         changes = self._partitions.at[entry.row].changes
-        ranks = self._ranker.after_changes(self._order, entry.row, entry.ranks, changes)
-        return _Entry((-ranks.pre_job, -ranks.job, -ranks.post_job), grants, entry.row, grants)
+        negated_ranks = list(entry.negated_ranks)
+        for index, rank in self._ranker.after_changes(self._order, entry.row, changes):
+            negated_ranks[index] = -rank
+        return _Entry(tuple(negated_ranks), grants, entry.row, grants)
 
     def _drop(self, row: int) -> None:
         """`row` is the one that `_first` last looked at."""
@@ -119,16 +121,20 @@ class FreeSearch:
         order, window = self._order, _FIRST_WINDOW
         while not self._ahead and (start := self._looked_up_to) < len(order.rows):
             rows = order.rows[start : start + window]
-            found = (self._market.free[rows] & self._allowed[rows]).nonzero()[0]
-            if len(found) and self._shun_crowds:
-                found = found[~self._partitions.crowded[rows[found]]]
-            if len(found) and self._demand.needs:
-                found = found[self._partitions.might_fit(self._demand.needs, rows[found])]
-            found = found[:_MOST_AHEAD][::-1] + start
-            self._looked_up_to = int(found[0]) + 1 if len(found) == _MOST_AHEAD else start + window
-            entries = zip((-order.ranks[found]).tolist(), order.rows[found].tolist(), strict=True)
-            self._ahead = [_Entry(tuple(negated_ranks), 0, row, 0) for negated_ranks, row in entries]
+            usable = self._market.free.take(rows) & self._allowed.take(rows)
+            if self._shun_crowds:
+                usable &= ~self._partitions.crowded.take(rows)
+            if self._demand.needs:
+                self._partitions.keep_roomy(usable, rows, self._demand.needs)
+            found = usable.nonzero()[0][:_MOST_AHEAD]
             window *= 4
+            if not len(found):
+                self._looked_up_to += len(rows)
+                continue
+            found = found[::-1] + start
+            self._looked_up_to = int(found[0]) + 1 if len(found) == _MOST_AHEAD else start + len(rows)
+            entries = zip((-order.ranks.take(found, 0)).tolist(), order.rows.take(found).tolist(), strict=True)
+            self._ahead = [_Entry(tuple(negated_ranks), 0, row, 0) for negated_ranks, row in entries]
         return bool(self._ahead)
 
     def _option(self, entry: _Entry) -> Option | None:

@@ -39,8 +39,12 @@ class Market:
             self.ads = attributes.with_siblings(self.slots, self.ads, policy.preemption.sibling_prefix)
         self.table = make_table(self.ads, snapshot.now)
         self.weights = np.array([float(slot.weight) for slot in self.slots])
-        self._fold(snapshot.slots if policy.preemption.by_rank_only else ())
-        self.unexamined = len(snapshot.slots) - len(self.slots) - self._folded
+        settled = (slot for slot in snapshot.slots if slot.settled) if policy.preemption.by_rank_only else ()
+        folded = [slot for slot in settled if slot.parent in self.row_of]
+        parents = np.array([self.row_of[slot.parent] for slot in folded if slot.parent], dtype=np.intp)
+        self.has_folded = np.bincount(parents, minlength=len(self.slots)) > 0
+        self.folded_weights = np.bincount(parents, [float(slot.weight) for slot in folded], len(self.slots))
+        self.unexamined = len(snapshot.slots) - len(self.slots) - len(folded)
         self.partitionable = self.where(slot.partitionable for slot in self.slots)
         self.occupied = self.where(slot.claimed for slot in self.slots) & ~self.partitionable
         self.available = ~self.among(snapshot.unavailable)
@@ -86,13 +90,6 @@ class Market:
             for name, text in current.items() - self._shown[submitter].items():
                 self.table.assign(name, rows, text)
             self._shown[submitter] = current
-
-    def _fold(self, slots: Sequence[Slot]) -> None:
-        children = [slot for slot in slots if slot.settled and slot.parent in self.row_of]
-        rows = np.array([self.row_of[slot.parent] for slot in children if slot.parent], dtype=np.intp)
-        self._folded = len(children)
-        self.has_folded = np.bincount(rows, minlength=len(self.slots)) > 0
-        self.folded_weights = np.bincount(rows, [float(slot.weight) for slot in children], len(self.slots))
 
     def _show_occupants(self, attributes: PolicyAttributes, policy: Policy) -> None:
         occupants = {row: slot.occupant.submitter for row, slot in enumerate(self.slots) if slot.occupant}

@@ -28,6 +28,7 @@ class Partition:
     left: dict[str, float]
     consuming: bool
     """Whether a consumption policy, not the job, says what is taken."""
+    weighing: str | None
     grants: list[Grant] = field(default_factory=list)
     changes: Resources = field(default_factory=dict)
     """What is left, as the startd would advertise it; empty while the slot is as advertised."""
@@ -35,7 +36,7 @@ class Partition:
 
     @classmethod
     def of(cls, slot: Ad) -> "Partition":
-        return cls(slot, carving.resources_of(slot), carving.has_consumption_policy(slot))
+        return cls(slot, carving.resources_of(slot), carving.has_consumption_policy(slot), slot.text("SlotWeight"))
 
     @cached_property
     def total(self) -> dict[str, float]:
@@ -75,17 +76,15 @@ class Partitions:
         return not read.isdisjoint(self._market.attribute_names)
 
     def has_room(self, row: int, needed: Resources | None) -> bool:
-        """`might_fit` for one slot."""
+        """`keep_roomy` for one slot."""
         partition = self.at[row]
         return needed is None or partition.consuming or carving.fits(needed, partition.left)
 
-    def might_fit(self, needed: Resources, rows: Rows) -> Mask:
-        """A quick test. Static slots, and those with a consumption policy, always pass."""
-        passing = np.ones(len(rows), dtype=np.bool_)
+    def keep_roomy(self, passing: Mask, rows: Rows, needed: Resources) -> None:
+        """Clears `passing` where these rows lack room. Static slots, and those with a consumption policy, never do."""
         for name, amount in needed.items():
             if amount:
-                passing &= self._left[name][rows] >= amount
-        return passing
+                passing &= self._left[name].take(rows) >= float(amount)
 
     def cut(self, row: int, job: Ad, fixed: Resources | None, left: Resources | None = None) -> Resources | None:
         """What the job would take from the slot; None if it does not fit in what is left, or in `left`."""
@@ -107,12 +106,12 @@ class Partitions:
         if not self._weighing.use_weights:
             return 1
         # Most weights read nothing but the size, and are then the same on every machine.
-        machine = None if self._weight_reads <= resources.keys() else row
-        key = machine, self._market.ads[row].text("SlotWeight"), *map(resources.get, self._weight_reads)
-        if key not in self._weights:
+        sizes = tuple(map(resources.get, self._weight_reads))
+        key = row if None in sizes else None, self.at[row].weighing, sizes
+        if (weight := self._weights.get(key)) is None:
             value = self._market.table.value("SlotWeight", None, row, changes=carving.as_advertised(resources))
-            self._weights[key] = usable_weight(value)
-        return self._weights[key]
+            weight = self._weights[key] = usable_weight(value)
+        return weight
 
     def take(self, row: int, cut: Resources, grant: Grant) -> None:
         partition = self.at[row]
@@ -123,7 +122,8 @@ class Partitions:
         # What evictions free beyond the job's needs is not there until the victims have left.
         partition.left = {name: 0 if grant.victims else amount - cut[name] for name, amount in partition.left.items()}
         partition.changes = carving.as_advertised(partition.left)
-        self.crowded[row] = partition.separate_matches >= CROWD
+        if partition.separate_matches == CROWD:
+            self.crowded[row] = True
         self._publish(row)
 
     def match_if_drained(self, job: Ad) -> Mask:
@@ -165,7 +165,7 @@ class Partitions:
                 return None
             ad, left = self._market.ads[row], self.at[row].left
             policy = tuple(ad.text(f"Consumption{name}") for name in left)
-            return ad.text("SlotWeight"), policy, self.weight(row, dict.fromkeys(left, 1024))
+            return self.at[row].weighing, policy, self.weight(row, dict.fromkeys(left, 1024))
 
         return self._market.classes(map(price, range(len(self._market.slots))))[0]
 

@@ -1,13 +1,13 @@
 """The order of slots for a job: pre-job rank, job rank, post-job rank, vacancy, preemption rank, name."""
 
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from negotiator.matching.table import Changes, Side
 from negotiator.planning.market import Market, Numbers, Rows
-from negotiator.planning.plan import Ranks
 from negotiator.planning.policy import Ranking
 from protocol.ad import Ad
 
@@ -62,15 +62,13 @@ class Ranker:
                 ranks[index] = or_else(self._table.numbers(text, job, rows, my=my), unusable)
         return ranks
 
-    def after_changes(self, order: Ranked, row: int, before: Ranks, changes: Changes) -> Ranks:
-        """The ranks of a slot once these attributes of it have changed."""
-        ranks = list(before[:3])
-        for index, ((text, my, unusable), read) in enumerate(zip(self._ranks, order.reads, strict=True)):
-            if text and not read.isdisjoint(changes):
-                value = self._table.value(text, order.job, row, my=my, changes=changes)
-                ranks[index] = float(value) if isinstance(value, int | float) and not math.isnan(value) else unusable
-        pre_job, own, post_job = ranks
-        return Ranks(pre_job, own, post_job)
+    def after_changes(self, order: Ranked, row: int, changes: Changes) -> Iterator[tuple[int, float]]:
+        """Those ranks of a slot, by index, that read one of these changed attributes."""
+        for index, read in enumerate(order.reads):
+            if not read.isdisjoint(changes):
+                text, my, unusable = self._ranks[index]
+                value = self._table.value(text or "0", order.job, row, my=my, changes=changes)
+                yield index, float(value) if isinstance(value, (int, float)) and not math.isnan(value) else unusable
 
 
 def best_first(*keys: Numbers) -> Rows:
