@@ -14,8 +14,8 @@ from negotiator.matching.syntax import Form
 from negotiator.matching.vectors import NONE, NUMERIC, Vector
 
 _DIGITS = 15
-_MOST = 10**_DIGITS
 """Sums of two integers this short are the same as reals."""
+_MOST = 10**_DIGITS
 _SIGNS = {"+": 1, "-": -1}
 
 

@@ -67,7 +67,7 @@ class Appraiser:
     def __init__(self, market: Market, partitions: Partitions, now: int) -> None:
         self._market, self._partitions, self._now = market, partitions, now
         self._ample = market.free & market.partitionable if has_any(market.has_folded) else market.free
-        """A request that matches one of these need not be tried on drained machines to learn its reach."""
+        """A request that matches none of these is tried on drained machines, whose dynamic slots add to its reach."""
         self._matchings: dict[bytes, Matching] = {}
         self._whole = ~market.partitionable & (partitions.machine == np.arange(len(market.slots)))
 

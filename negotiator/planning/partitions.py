@@ -29,6 +29,7 @@ class Partition:
     consuming: bool
     """Whether a consumption policy, not the job, says what is taken."""
     weighing: str | None
+    """The text of its `SlotWeight`."""
     grants: list[Grant] = field(default_factory=list)
     changes: Resources = field(default_factory=dict)
     """What is left, as the startd would advertise it; empty while the slot is as advertised."""

@@ -12,7 +12,6 @@ from protocol.layout import Layout
 
 _NO_FURTHER_JOB = {"RestrictToAuthenticatedIdentity": "true", "AuthenticatedIdentity": literal("single job match")}
 """The schedd starts the job that a match names, but looks for further ones only under this identity: nobody's."""
-_STALE = ("MatchedConcurrencyLimits",)
 _PASSED_ON = {
     "SubmitterGroup": "RemoteGroup",
     "SubmitterNegotiatingGroup": "RemoteNegotiatingGroup",
@@ -30,7 +29,7 @@ def match_ad(grant: Grant, slot: Slot, job: JobId, match_expressions: Mapping[st
         added["MatchedConcurrencyLimits"] = literal(grant.claim.limits)
     if grant.handover is Handover.SINGLE_JOB:
         added |= _NO_FURTHER_JOB
-    return slot.ad.without(_STALE).updated(added)
+    return slot.ad.without(["MatchedConcurrencyLimits"]).updated(added)
 
 
 def rejection_ad(rejection: Rejection, job: JobId, text: str) -> Ad | None:
