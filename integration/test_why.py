@@ -111,7 +111,7 @@ def test_the_jobs_own_clause_that_rules_out_every_slot(pool):
     clauses = about(pool, "exotic", "no_match")["clauses"]
 
     assert [(each["side"], each["text"], each["remaining"]) for each in clauses[:2]] == [
-        ("job", "SlotID <= 4", 6),
+        ("job", "SlotID <= 4", 5),  # Four static slots, and the partitionable one for its dynamic slot too.
         ("job", 'Arch == "VAX"', 0),
     ]
 
