@@ -20,6 +20,8 @@ from negotiator.lab.releases import Release, find_release
 _OLDEST_MAJOR = 25
 _ENOUGH_CPU_SECONDS = 30
 """A short run is at the mercy of whatever else the machine does in those seconds, so it is repeated."""
+_ENOUGH_FOR_A_TARGET = 150
+"""A verdict should not rest on one run of stock."""
 
 
 def main() -> None:
@@ -44,8 +46,9 @@ def _measure(release: Release, name: str, results: Results, options: argparse.Na
     """The sides take turns, so that a drift in the machine's speed falls on both."""
     row = ROWS[name]
     runs: dict[str, list[Figures]] = {side: [] for side in row.sides if options.only in (None, side)}
+    enough = _ENOUGH_FOR_A_TARGET if row.target else _ENOUGH_CPU_SECONDS
     for _, side in product(range(options.runs), runs):
-        if sum(run.get("cpu_s", 0) for run in runs[side]) >= _ENOUGH_CPU_SECONDS:
+        if sum(run.get("cpu_s", 0) for run in runs[side]) >= enough:
             continue
         print(f"{name}: {side}", file=sys.stderr)
         program = release.prefix / "sbin/condor_negotiator" if side == "stock" else options.ours
