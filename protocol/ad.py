@@ -127,9 +127,11 @@ class Ad(Mapping[str, str]):
     def updated(self, changes: Mapping[str, str]) -> Self:
         """A copy with these attributes set."""
         longer, positions = _extended(self.layout, tuple(changes))
+        if longer and positions is None:
+            return self.with_layout(longer, self.texts + tuple(changes.values()))
         layout = longer or self.layout
         texts = [*self.texts, *[""] * (len(layout.names) - len(self.texts))]
-        for position, text in zip(positions, changes.values(), strict=True):
+        for position, text in zip(positions or (), changes.values(), strict=True):
             texts[position] = text
         return self.with_layout(layout, tuple(texts))
 
@@ -154,11 +156,11 @@ def _positions_of(layout: Layout, names: tuple[str, ...]) -> list[int | None]:
 
 
 @once_per_layout
-def _extended(layout: Layout, names: tuple[str, ...]) -> tuple[Layout | None, list[int]]:
-    """The layout that has these names too, unless that is this one, and their positions in it."""
+def _extended(layout: Layout, names: tuple[str, ...]) -> tuple[Layout | None, list[int] | None]:
+    """The layout that has these names too, unless that is this one; and their positions in it, unless all are new."""
     new = tuple(name for name in names if name.lower() not in layout.positions)
     longer = shared_layout(layout.names + new) if new else None
-    return longer, [(longer or layout).positions[name.lower()] for name in names]
+    return longer, None if new == names else [(longer or layout).positions[name.lower()] for name in names]
 
 
 @once_per_layout

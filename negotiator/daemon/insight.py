@@ -19,7 +19,6 @@ from negotiator.insight.cycle import FinishedCycle
 from negotiator.insight.errors import Unavailable
 from negotiator.insight.history import History
 from negotiator.insight.questions import Question
-from negotiator.insight.recording import writer
 from negotiator.insight.recording.knobs import policy_knobs
 from negotiator.insight.status import summarize
 from negotiator.insight.why import Explainer
@@ -103,6 +102,8 @@ class Insight:
             raise Unavailable(f"the negotiator is busy with {MOST_RECORDINGS} other recordings")
         self._recordings += 1
         try:
+            from negotiator.insight.recording import writer  # Most daemons are never asked for one.
+
             latest = await self._ask(lambda latest: latest)
             snapshot, plan = latest.cycle.passes[0]
             # A replay may allow the preemption for which the cycle needed no whole ads.

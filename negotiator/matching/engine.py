@@ -57,7 +57,7 @@ class Engine:
     def _value(self, site: Site, reader: Site) -> Vector:
         vector = plain_literal(self._job[site.name]) if site.starts_in_job else site.literal
         if vector is None:
-            key = site.key(self._job)
+            key = site.key(self._job) if site.job_key else site.version
             vector = self._vectors.get_if_young(key) or self._vectors.get_if_old(key) or self._compute(site, key)
         if reader.noted.get(site.serial) != len(site.reads):
             self._memo.note(reader, site.reads)

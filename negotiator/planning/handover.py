@@ -54,7 +54,9 @@ def _unsafe_to_reuse(ground: Ground, contenders: Mapping[str, Contender], grants
     limited_by_slot = {demand.request for lane in lanes for demand in lane.demands if demand.limits is None}
     owed = np.zeros(len(ground.market.slots), dtype=np.bool_)
     excess = {name: ground.usage.held[(p := Party("submitter", name))] - ground.entitled[p] for name in contenders}
-    for matching in {id(d.matching): d.matching for d in waiting if _is_owed(ground, d)}.values():
+    short = {name for name, amount in excess.items() if amount < 0}
+    outbid = (d for d in waiting if isinstance(d.reason, reasons.SlotsBusy) and d.request.submitter in short)
+    for matching in {id(d.matching): d.matching for d in outbid}.values():
         owed |= matching.mask
     for grant in reversed(grants):
         submitter, weight, limits = grant.claim
@@ -68,11 +70,6 @@ def _unsafe_to_reuse(ground: Ground, contenders: Mapping[str, Contender], grants
 
 def _waiting(lane: Lane) -> list[Demand]:
     return [demand for demand in lane.demands if demand.left and not isinstance(demand.reason, reasons.NoMatch)]
-
-
-def _is_owed(ground: Ground, demand: Demand) -> bool:
-    party = Party("submitter", demand.request.submitter)
-    return isinstance(demand.reason, reasons.SlotsBusy) and ground.usage.held[party] < ground.entitled[party]
 
 
 def _overtaking(lane: Lane) -> set[tuple[Queue, str]]:

@@ -54,20 +54,17 @@ class Request:
     """The first job of the run."""
     count: int
     priority: tuple[int, ...]
+    queue: Queue = field(init=False)
+    submitter: str = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.queue, self.submitter = self.kind.queue, self.kind.queue.submitter
 
     @classmethod
     def read(cls, queue: Queue, position: int, ad: Ad) -> "Request":
         cluster, proc, autocluster, count = _integers(ad.pick(_IDENTIFYING), -1)
         priority = _priority(ad.pick(PRIORITY_ATTRIBUTES))
         return cls(JobKind(queue, autocluster), position, ad, JobId(cluster, proc), max(1, count), priority)
-
-    @property
-    def queue(self) -> Queue:
-        return self.kind.queue
-
-    @property
-    def submitter(self) -> str:
-        return self.kind.queue.submitter
 
 
 class InFlight(NamedTuple):

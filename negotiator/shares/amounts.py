@@ -26,5 +26,9 @@ def _from_real(value: float) -> Amount:
 
 def shown(amount: Amount) -> str:
     """For people: at most three decimals, or three digits of a tiny amount."""
-    real = float(amount)
+    return _shown(float(amount))
+
+
+@lru_cache(maxsize=1024)
+def _shown(real: float) -> str:
     return f"{real:.3g}" if -1 < real < 1 else f"{real:.3f}".rstrip("0").rstrip(".")

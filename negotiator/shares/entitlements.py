@@ -114,17 +114,30 @@ def _pour(total: Amount, weights: list[Amount], parts: list[Amount], brims: list
     fixed = sum(parts)
     if not rising or fixed >= total:
         return parts
-    starts = [(Fraction(parts[index], weights[index]), weights[index], -parts[index]) for index in rising]
-    stops = [(Fraction(brims[index], weights[index]), -weights[index], brims[index]) for index in rising]
+    starts = [(parts[index], weights[index], 1) for index in rising]
+    stops = [(brims[index], weights[index], -1) for index in rising]
     slope: Amount = 0
-    # Between two of these events the sum of the parts is fixed + slope * level.
-    for level, slope_change, fixed_change in sorted(starts + stops, key=lambda event: event[0]):
-        if fixed + slope * level >= total:
-            level = Fraction(total - fixed, slope)
+    # Each event is at the level amount / weight. Between two, the sum of the parts is fixed + slope * level.
+    for amount, weight, sign in _by_level(starts + stops):
+        if slope * amount >= (total - fixed) * weight:
             break
-        slope += slope_change
-        fixed += fixed_change
+        slope += sign * weight
+        fixed -= sign * amount
+    else:
+        return [
+            brim if weight and brim > part else part for weight, part, brim in zip(weights, parts, brims, strict=True)
+        ]
     raised = list(parts)
     for index in rising:
-        raised[index] = max(parts[index], min(brims[index], level * weights[index]))
+        scaled = (total - fixed) * weights[index]
+        if scaled > slope * parts[index]:
+            raised[index] = brims[index] if scaled >= slope * brims[index] else Fraction(scaled, slope)
     return raised
+
+
+def _by_level(events: list[tuple[Amount, Amount, int]]) -> list[tuple[Amount, Amount, int]]:
+    """Sorted by integers: two fractions differ by at least the inverse of the larger denominator's square."""
+    levels = [(a.numerator * w.denominator, a.denominator * w.numerator) for a, w, _ in events]
+    scale = max(denominator for _, denominator in levels) ** 2
+    keys = [numerator * scale // denominator for numerator, denominator in levels]
+    return [events[index] for index in sorted(range(len(events)), key=keys.__getitem__)]
