@@ -19,8 +19,8 @@ from negotiator.lab.layout import pslot, static
 from negotiator.lab.model.pool import ModelPool
 from negotiator.lab.pool import Pool
 from negotiator.lab.releases import find_release
+from negotiator.matchmaker.matchmaker import Books
 from negotiator.planning import check
-from negotiator.planning.books import Books
 from protocol.ad import literal
 
 _JOURNAL_BYTES = 100_000

@@ -10,20 +10,20 @@ from negotiator.config.config import Config
 from negotiator.insight.recording import reader, writer
 from negotiator.insight.recording.replay import replay
 from negotiator.lab.model.pool import ModelPool
-from negotiator.matching.evaluate import evaluate
-from negotiator.matching.syntax import parse_error
+from negotiator.matching.language.syntax import parse_error
+from negotiator.matching.single.evaluate import evaluate
 from negotiator.matching.table import SlotTable
 from protocol.ad import Ad
 from protocol.address import Address
 from protocol.commands import Level
 from protocol.errors import ProtocolError, SettingError
-from protocol.framing import Framer
 from protocol.inherit import take_inheritance
 from protocol.security.initiate import agreed_lifetime
 from protocol.security.knobs import Knobs
 from protocol.security.mapfile import MapFile
 from protocol.security.policy import read_policy, reconcile
 from protocol.security.sessions import ready_made
+from protocol.transport.framing import Framer
 from protocol.values import AdList, Reader, WireValue, encode
 
 _SLOT = Ad({"Name": '"slot1@a"', "Cpus": "4", "Load": "0.5", "Start": "TARGET.Cpus < Cpus", "Loop": "Loop + 1"})

@@ -14,10 +14,10 @@ from protocol.ad import Ad
 from protocol.address import Address
 from protocol.collector import Collectors
 from protocol.commands import Command
-from protocol.listeners import bind_endpoint, shared_port_address
 from protocol.negotiate import Schedds, inform_startd
 from protocol.private import ADMIN_CAPABILITY
 from protocol.server import CommandServer
+from protocol.transport.listeners import bind_endpoint, shared_port_address
 
 
 @pytest.fixture(scope="module")

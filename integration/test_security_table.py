@@ -9,8 +9,8 @@ from protocol.ad import Ad
 from protocol.address import Address
 from protocol.commands import Command, Level
 from protocol.errors import Disconnected, Refused
-from protocol.framing import Framer
 from protocol.security.sessions import SessionCache
+from protocol.transport.framing import Framer
 from protocol.values import encode
 from tests.protocol.peers import STRICT, client, play, relay, token_knobs
 

@@ -8,9 +8,9 @@ from protocol.address import Address
 from protocol.client import Client
 from protocol.collector import Collectors
 from protocol.commands import Command
-from protocol.listeners import bind_tcp
 from protocol.security import Security
 from protocol.server import CommandServer
+from protocol.transport.listeners import bind_tcp
 
 TIMEOUT = 60
 UPDATE_STARTD_AD, UPDATE_SUBMITTOR_AD = 0, 11

@@ -9,13 +9,13 @@ from protocol import limits
 from protocol.ad import Ad
 from protocol.address import Address
 from protocol.commands import Command, Level, command_name
-from protocol.dial import dial
 from protocol.errors import Malformed, ProtocolError, Unreachable
-from protocol.listeners import bind_tcp
 from protocol.security import Security, initiate
 from protocol.security.sessions import Session, ready_made
 from protocol.server import CommandServer
-from protocol.stream import Stream, deadline
+from protocol.transport.dial import dial
+from protocol.transport.listeners import bind_tcp
+from protocol.transport.stream import Stream, deadline
 from protocol.values import WireValue
 
 

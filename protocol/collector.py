@@ -10,7 +10,7 @@ from protocol.address import Address
 from protocol.client import Client
 from protocol.errors import ProtocolError, Unreachable
 from protocol.private import ADMIN_CAPABILITY
-from protocol.stream import Stream
+from protocol.transport.stream import Stream
 
 Update = tuple[int, Sequence[Ad]]
 

@@ -13,7 +13,7 @@ from protocol.client import Client
 from protocol.commands import Command
 from protocol.errors import Disconnected, Malformed, ProtocolError, TooLarge
 from protocol.private import without_private
-from protocol.stream import Reader, Stream, deadline
+from protocol.transport.stream import Reader, Stream, deadline
 
 _PILE_UP_SECONDS = 0.001
 """A schedd writes each request by itself, and waking up for one costs more than reading it."""

@@ -13,10 +13,10 @@ from protocol.ad import Ad
 from protocol.address import Address
 from protocol.commands import Command, Level, command_name
 from protocol.errors import Disconnected, ProtocolError, Refused
-from protocol.listeners import receive_passed_socket
 from protocol.security import Security
 from protocol.security.accept import Admission
-from protocol.stream import Stream, deadline
+from protocol.transport.listeners import receive_passed_socket
+from protocol.transport.stream import Stream, deadline
 
 Handler = Callable[[Stream], Awaitable[None]]
 

@@ -16,7 +16,7 @@ from negotiator.config.loader import ConfigSource
 from negotiator.config.review import warnings_about
 from negotiator.daemon.settings import Settings
 from negotiator.insight.status import as_outline
-from negotiator.planning.policy import Policy
+from negotiator.planning.values.policy import Policy
 from negotiator.shares.amounts import shown
 from negotiator.shares.quotas import quotas
 from protocol.errors import SettingError

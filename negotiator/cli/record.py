@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from negotiator.cli.reach import USUAL_TIMEOUT, NegotiatorOption, PoolOption, Reach, TimeoutOption
+from negotiator.cli.pool_client import USUAL_TIMEOUT, NegotiatorOption, PoolOption, Reach, TimeoutOption
 from negotiator.cli.survey import Survey, survey
 from negotiator.cli.terminal import NOT_MET, JsonOption, out, print_json, progress, warn
 from negotiator.insight.recording import writer

@@ -4,7 +4,7 @@ import asyncio
 from dataclasses import asdict
 
 from negotiator.cli.answers import print_tables
-from negotiator.cli.reach import USUAL_TIMEOUT, NegotiatorOption, PoolOption, Reach, TimeoutOption
+from negotiator.cli.pool_client import USUAL_TIMEOUT, NegotiatorOption, PoolOption, Reach, TimeoutOption
 from negotiator.cli.terminal import JsonOption, err, out, print_json
 from negotiator.insight.answers import Status
 from negotiator.insight.tables import cycle_line, status_tables

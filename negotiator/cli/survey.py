@@ -8,22 +8,22 @@ from itertools import groupby
 from typing import NamedTuple
 
 from negotiator.accounting.ledger import Ledger
-from negotiator.cli.reach import Daemon, Reach, query_for
+from negotiator.cli.pool_client import Daemon, Reach, query_for
 from negotiator.config.accounting import rules_from
 from negotiator.config.config import Config
 from negotiator.config.knobs import DEFAULTS
 from negotiator.config.policy import policy_from
+from negotiator.daemon.cycle.collector.submitters import Submitter, read_submitters
+from negotiator.daemon.cycle.schedds.significant import significant_attributes
 from negotiator.daemon.cycle.settings import settings_from
-from negotiator.daemon.cycle.significant import significant_attributes
-from negotiator.daemon.cycle.submitters import Submitter, read_submitters
 from negotiator.insight.jobs import ACCOUNT_ATTRIBUTES, IS_MATCHED_SINGLY, account_of
 from negotiator.insight.recording.format import MOST_ADS
 from negotiator.lab.progress import Progress
-from negotiator.matching.external import Formulas
-from negotiator.planning.books import Books
-from negotiator.planning.policy import Policy
-from negotiator.planning.slots import read_slot
-from negotiator.planning.snapshot import Queue, Request, Snapshot
+from negotiator.matching.language.external import Formulas
+from negotiator.matchmaker.matchmaker import Books
+from negotiator.planning.values.policy import Policy
+from negotiator.planning.values.slots import read_slot
+from negotiator.planning.values.snapshot import Queue, Request, Snapshot
 from protocol.ad import Ad
 from protocol.address import Address
 from protocol.collector import Collectors

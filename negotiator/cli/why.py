@@ -7,15 +7,15 @@ from typing import Annotated
 import typer
 
 from negotiator.cli.answers import print_tables
-from negotiator.cli.reach import USUAL_TIMEOUT, Daemon, NegotiatorOption, PoolOption, Reach, TimeoutOption
+from negotiator.cli.pool_client import USUAL_TIMEOUT, Daemon, NegotiatorOption, PoolOption, Reach, TimeoutOption
 from negotiator.cli.terminal import JsonOption, err, out, print_json
-from negotiator.daemon.insight_wire import encode_question
+from negotiator.daemon.insight.wire import encode_question
 from negotiator.insight.answers import Explanation
 from negotiator.insight.errors import Unknown
 from negotiator.insight.jobs import JOB_ATTRIBUTES, Job, parse_job_id
 from negotiator.insight.questions import AboutGroup, AboutSubmitter, Question
 from negotiator.insight.tables import explanation_lines, explanation_tables, printable
-from negotiator.planning.snapshot import JobId
+from negotiator.planning.values.snapshot import JobId
 from protocol.commands import Command
 from protocol.errors import ProtocolError
 

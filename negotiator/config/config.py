@@ -9,8 +9,8 @@ from fractions import Fraction
 from typing import TypeVar
 
 from negotiator.config.knobs import DEFAULTS
-from negotiator.matching.evaluate import evaluate
-from negotiator.matching.syntax import parse_error
+from negotiator.matching.language.syntax import parse_error
+from negotiator.matching.single.evaluate import evaluate
 from protocol.ad import Ad
 
 _DECIMAL = re.compile(r"[-+]?([0-9]{1,99}\.?[0-9]{0,99}|\.[0-9]{1,99})([eE][-+]?[0-9]{1,3})?")

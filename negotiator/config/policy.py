@@ -4,7 +4,7 @@ from fractions import Fraction
 
 from negotiator.config.config import Config, ConfigError
 from negotiator.config.knobs import DEFAULTS
-from negotiator.planning.policy import Capacities, Policy, Preemption, Ranking, Weighing
+from negotiator.planning.values.policy import Capacities, Policy, Preemption, Ranking, Weighing
 from negotiator.shares.amounts import Amount, simplest
 from negotiator.shares.groups import ROOT, Group, GroupTree
 

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Iterable
 
 from negotiator.daemon.cycle.report import CycleReport, Phase
-from negotiator.planning.reasons import CeilingReached, QuotaReached, SlotsBusy
+from negotiator.planning.values.reasons import CeilingReached, QuotaReached, SlotsBusy
 from protocol.ad import Value
 
 _MOST_KEPT = 100

@@ -8,7 +8,7 @@ from pathlib import Path
 from negotiator.config.config import Config
 from protocol.ad import Value, literal
 from protocol.address import Address
-from protocol.peer import OUR_VERSION
+from protocol.transport.peer import OUR_VERSION
 
 
 def platform(config: Config) -> str:

@@ -17,10 +17,10 @@ from negotiator.daemon.state import State
 from protocol.address import Address
 from protocol.errors import ProtocolError
 from protocol.inherit import Inheritance
-from protocol.listeners import bind_endpoint, shared_port_address
-from protocol.peer import OUR_VERSION
-from protocol.ports import bind_ports, published_address
 from protocol.server import CommandServer
+from protocol.transport.listeners import bind_endpoint, shared_port_address
+from protocol.transport.peer import OUR_VERSION
+from protocol.transport.ports import bind_ports, published_address
 
 _POLL_SECONDS = 1
 

@@ -31,7 +31,7 @@ from negotiator.daemon.service import SIGNALS, Daemon
 from negotiator.daemon.settings import Settings
 from protocol.errors import ProtocolError, SettingError
 from protocol.inherit import take_inheritance
-from protocol.peer import OUR_VERSION
+from protocol.transport.peer import OUR_VERSION
 
 FAILED = 4
 """Stock's status for a fatal error. The master starts us again after a pause."""

@@ -10,14 +10,14 @@ import structlog
 
 from negotiator.daemon.identity import SelfMonitor, description
 from negotiator.daemon.state import State
-from negotiator.matching.evaluate import evaluate
+from negotiator.matching.single.evaluate import evaluate
 from protocol.ad import Ad, literal
 from protocol.collector import Collectors
 from protocol.commands import Command
 from protocol.errors import ProtocolError
 from protocol.private import ADMIN_CAPABILITY
 from protocol.server import CommandServer
-from protocol.stream import deadline
+from protocol.transport.stream import deadline
 
 DO_NOT_RESTART = 99
 

@@ -13,13 +13,14 @@ from negotiator.accounting.journal import Journal
 from negotiator.config.config import ConfigError
 from negotiator.config.loader import ConfigSource
 from negotiator.config.review import warnings_about
-from negotiator.daemon import commands, insight_commands, master
+from negotiator.daemon import commands, master
 from negotiator.daemon.account import as_root, daemon_name
 from negotiator.daemon.cycle.runner import CycleRunner
 from negotiator.daemon.flags import Flags
 from negotiator.daemon.garbage import Garbage
-from negotiator.daemon.insight import Insight
-from negotiator.daemon.insight_web import follow_http_address
+from negotiator.daemon.insight.commands import register as register_insight
+from negotiator.daemon.insight.service import Insight
+from negotiator.daemon.insight.web import follow_http_address
 from negotiator.daemon.listening import Listening
 from negotiator.daemon.logs import Logs
 from negotiator.daemon.publisher import Publisher
@@ -67,7 +68,7 @@ class Daemon:
         """Serve until told to stop, and return the exit status."""
         self._apply(self.state.settings)
         commands.register(self._server, self.state, self._publisher, self._timer, self.on_signal)
-        insight_commands.register(self._server, self._insight)
+        register_insight(self._server, self._insight)
         self._listening.open(self._flags, self._inheritance)
         for number in SIGNALS:
             asyncio.get_running_loop().add_signal_handler(number, self.on_signal, number)

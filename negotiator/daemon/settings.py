@@ -10,7 +10,7 @@ from negotiator.config.logs import LogSettings, log_settings_from
 from negotiator.config.policy import policy_from
 from negotiator.config.user_maps import UserMaps
 from negotiator.daemon.cycle.settings import CycleSettings, settings_from
-from negotiator.planning.policy import Policy
+from negotiator.planning.values.policy import Policy
 from negotiator.web.address import HttpAddress, http_address_from
 
 

@@ -9,11 +9,11 @@ from fractions import Fraction
 from typing import assert_never, get_args
 
 from negotiator.insight.answers import Cause
-from negotiator.planning import reasons
-from negotiator.planning.plan import Rejection
-from negotiator.planning.reasons import Reason
-from negotiator.planning.snapshot import JobId
-from negotiator.planning.wording import describe
+from negotiator.planning.values import reasons
+from negotiator.planning.values.plan import Rejection
+from negotiator.planning.values.reasons import Reason
+from negotiator.planning.values.snapshot import JobId
+from negotiator.planning.values.wording import describe
 from negotiator.shares.amounts import shown
 
 _MOST_NAMES = 20

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from negotiator.insight.answers import CycleSummary
-from negotiator.planning.plan import Grant, Plan
-from negotiator.planning.policy import Policy
-from negotiator.planning.snapshot import Queue, Snapshot
+from negotiator.planning.values.plan import Grant, Plan
+from negotiator.planning.values.policy import Policy
+from negotiator.planning.values.snapshot import Queue, Snapshot
 
 Pass = tuple[Snapshot, Plan]
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from negotiator.insight.cycle import FinishedCycle
 from negotiator.insight.jobs import Job
-from negotiator.planning.plan import Grant, Handover, Ranks
-from negotiator.planning.snapshot import JobId, Queue
+from negotiator.planning.values.plan import Grant, Handover, Ranks
+from negotiator.planning.values.snapshot import JobId, Queue
 
 MOST_MATCHES = 50_000
 MOST_CYCLES_WITH_ADS = 20

@@ -4,10 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping
 
 from negotiator.insight.answers import Holder
-from negotiator.planning.limits import units
-from negotiator.planning.plan import Plan
-from negotiator.planning.slots import Claim, SlotKey
-from negotiator.planning.snapshot import Snapshot
+from negotiator.planning.values.limits import units
+from negotiator.planning.values.plan import Plan
+from negotiator.planning.values.slots import Claim, SlotKey
+from negotiator.planning.values.snapshot import Snapshot
 from negotiator.shares.amounts import Amount
 from negotiator.shares.groups import GroupTree
 

@@ -8,17 +8,17 @@ from itertools import islice
 import numpy as np
 
 from negotiator.insight.answers import ClauseCount, RankedSlot
-from negotiator.matching.syntax import parse_error
+from negotiator.matching.language.syntax import parse_error
 from negotiator.matching.table import Side, SlotTable, terms
-from negotiator.planning.attributes import PolicyAttributes
-from negotiator.planning.market import Market, Mask
-from negotiator.planning.partitions import Partitions
-from negotiator.planning.plan import Grant, Plan, Ranks, Vacancy
-from negotiator.planning.policy import Policy
-from negotiator.planning.ranking import Ranker, best_first
-from negotiator.planning.slots import SlotKey
-from negotiator.planning.snapshot import Request, Snapshot
-from negotiator.planning.usage import Usage
+from negotiator.planning.placement.ranking import Ranker, best_first
+from negotiator.planning.state.attributes import PolicyAttributes
+from negotiator.planning.state.candidates import Market, Mask
+from negotiator.planning.state.partitionable import Partitions
+from negotiator.planning.state.usage import Usage
+from negotiator.planning.values.plan import Grant, Plan, Ranks, Vacancy
+from negotiator.planning.values.policy import Policy
+from negotiator.planning.values.slots import SlotKey
+from negotiator.planning.values.snapshot import Request, Snapshot
 from protocol.ad import Ad
 
 MOST_CLAUSES = 60

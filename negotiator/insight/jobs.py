@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from negotiator.insight.answers import Cause
 from negotiator.insight.cycle import FinishedCycle
-from negotiator.planning.snapshot import JobId, JobKind, Queue, Request
+from negotiator.planning.values.snapshot import JobId, JobKind, Queue, Request
 from protocol.ad import Ad
 
 IDLE = 1

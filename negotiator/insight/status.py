@@ -9,8 +9,8 @@ from negotiator.insight.answers import Cause, CycleSummary, GroupAccount, Limit,
 from negotiator.insight.causes import REASON_KINDS, binding, cause_of, kind_of
 from negotiator.insight.cycle import FinishedCycle
 from negotiator.insight.jobs import not_offered
-from negotiator.planning.plan import Rejection, Share
-from negotiator.planning.snapshot import Queue
+from negotiator.planning.values.plan import Rejection, Share
+from negotiator.planning.values.snapshot import Queue
 from negotiator.shares.entitlements import Party
 from negotiator.shares.groups import Group, GroupTree
 

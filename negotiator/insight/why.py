@@ -26,9 +26,9 @@ from negotiator.insight.history import History, PastMatch
 from negotiator.insight.inspection import Inspection, ranked_slot
 from negotiator.insight.jobs import Job, not_offered, not_waiting, queue_of, runs_like
 from negotiator.insight.questions import AboutGroup, AboutSubmitter, Question
-from negotiator.planning import reasons
-from negotiator.planning.plan import Rejection
-from negotiator.planning.snapshot import Queue, Request
+from negotiator.planning.values import reasons
+from negotiator.planning.values.plan import Rejection
+from negotiator.planning.values.snapshot import Queue, Request
 
 MOST_ROWS = 50
 _Account = TypeVar("_Account", bound=Account)

@@ -7,20 +7,20 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from negotiator.matching.cache import BoundedCache
-from negotiator.matching.columns import Columns
-from negotiator.matching.engine import Engine
-from negotiator.matching.evaluate import BOTH_REQUIREMENTS, EvaluationCache
-from negotiator.matching.frames import WholeFrame
-from negotiator.matching.functions import Library
-from negotiator.matching.offences import Offences
-from negotiator.matching.problems import Problem, ProblemLog
-from negotiator.matching.reach import Reads, Side
-from negotiator.matching.scalars import Compound, Special, Value, is_true, match_literal, to_number, to_python
-from negotiator.matching.sites import Memo, Site
-from negotiator.matching.syntax import ParseError, conjuncts, parse
-from negotiator.matching.vectors import NONE, Mask, Rows, Vector, both, either
-from negotiator.matching.what_if import Changes, WhatIf
+from negotiator.matching.columnar.columns import Columns
+from negotiator.matching.columnar.dependencies import Reads, Side
+from negotiator.matching.columnar.engine import Engine
+from negotiator.matching.columnar.functions import Library
+from negotiator.matching.columnar.problems import Problem, ProblemLog
+from negotiator.matching.columnar.row_evaluator import Changes, WhatIf
+from negotiator.matching.columnar.row_sets import WholeFrame
+from negotiator.matching.columnar.subexpressions import Memo, Site
+from negotiator.matching.columnar.vectors import NONE, Mask, Rows, Vector, both, either
+from negotiator.matching.language.scalars import Compound, Special, Value, is_true, match_literal, to_number, to_python
+from negotiator.matching.language.syntax import ParseError, conjuncts, parse
+from negotiator.matching.single.cache import BoundedCache
+from negotiator.matching.single.evaluate import BOTH_REQUIREMENTS, EvaluationCache
+from negotiator.matching.single.sandbox_failures import Offences
 from protocol.ad import Ad, literal
 
 __all__ = ["Changes", "Clause", "EvaluationCache", "Problem", "Rows", "Side", "SlotTable", "Tables"]

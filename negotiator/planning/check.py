@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from negotiator.planning.limits import units
-from negotiator.planning.plan import Grant, Plan
-from negotiator.planning.policy import Policy
-from negotiator.planning.slots import Claim, SlotKey
-from negotiator.planning.snapshot import Snapshot
+from negotiator.planning.values.limits import units
+from negotiator.planning.values.plan import Grant, Plan
+from negotiator.planning.values.policy import Policy
+from negotiator.planning.values.slots import Claim, SlotKey
+from negotiator.planning.values.snapshot import Snapshot
 from negotiator.shares.amounts import Amount
 
 _Load = dict[tuple[str, str], Amount]

@@ -5,15 +5,15 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
-from negotiator.planning import reasons
-from negotiator.planning.contender import Contender, Lane
-from negotiator.planning.demand import Demand
-from negotiator.planning.limits import units
-from negotiator.planning.partitions import Partition
-from negotiator.planning.plan import Grant, Handover
-from negotiator.planning.seeker import Ground
-from negotiator.planning.slots import Claim
-from negotiator.planning.snapshot import Queue
+from negotiator.planning.fair_share.queues import Contender, Lane
+from negotiator.planning.placement.requests import Demand
+from negotiator.planning.placement.search import Ground
+from negotiator.planning.state.partitionable import Partition
+from negotiator.planning.values import reasons
+from negotiator.planning.values.limits import units
+from negotiator.planning.values.plan import Grant, Handover
+from negotiator.planning.values.slots import Claim
+from negotiator.planning.values.snapshot import Queue
 from negotiator.shares.entitlements import Party
 
 _RESTRICTION = "RestrictToAuthenticatedIdentity"

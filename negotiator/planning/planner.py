@@ -3,25 +3,27 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
-from negotiator.matching.evaluate import evaluate
+from negotiator.matching.single.evaluate import evaluate
 from negotiator.matching.table import SlotTable
-from negotiator.planning import handover, limits, turns
-from negotiator.planning.attributes import PolicyAttributes
-from negotiator.planning.claimants import ROOT_MEMBERS, Claimants
-from negotiator.planning.contender import Contender, reach_of, usable_slots
-from negotiator.planning.demand import Appraiser, Demand
-from negotiator.planning.evictions import Evictions
-from negotiator.planning.fair_eviction import EvictionJudge
-from negotiator.planning.filling import Filling, Stops
-from negotiator.planning.market import MakeTable, Market
-from negotiator.planning.partitions import Partitions
-from negotiator.planning.plan import Plan, Rejection, Share
-from negotiator.planning.policy import Policy
-from negotiator.planning.ranking import Ranker
-from negotiator.planning.reasons import OutOfTime
-from negotiator.planning.seeker import Ground
-from negotiator.planning.snapshot import Request, Snapshot
-from negotiator.planning.usage import Usage
+from negotiator.planning import handover
+from negotiator.planning.fair_share import turns
+from negotiator.planning.fair_share.filling import Filling, Stops
+from negotiator.planning.fair_share.queues import Contender, reach_of, usable_slots
+from negotiator.planning.fair_share.share_tree import ROOT_MEMBERS, Claimants
+from negotiator.planning.placement.fair_preemption import EvictionJudge
+from negotiator.planning.placement.preemption import Evictions
+from negotiator.planning.placement.ranking import Ranker
+from negotiator.planning.placement.requests import Appraiser, Demand
+from negotiator.planning.placement.search import Ground
+from negotiator.planning.state.attributes import PolicyAttributes
+from negotiator.planning.state.candidates import MakeTable, Market
+from negotiator.planning.state.partitionable import Partitions
+from negotiator.planning.state.usage import Usage
+from negotiator.planning.values import limits
+from negotiator.planning.values.plan import Plan, Rejection, Share
+from negotiator.planning.values.policy import Policy
+from negotiator.planning.values.reasons import OutOfTime
+from negotiator.planning.values.snapshot import Request, Snapshot
 from negotiator.shares.amounts import Amount
 from negotiator.shares.carries import carried
 from negotiator.shares.entitlements import Claimant, Party, entitlements

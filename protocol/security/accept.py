@@ -9,14 +9,14 @@ from dataclasses import replace
 from protocol.ad import Ad
 from protocol.commands import BARE_ORDERS, Command, Level, command_name
 from protocol.errors import Refused
-from protocol.peer import OUR_VERSION, Peer, parse_version
 from protocol.security import methods
 from protocol.security.context import Security
 from protocol.security.initiate import agreed_lifetime, nonce
 from protocol.security.keys import KeyExchange
 from protocol.security.policy import Terms, Wish, reconcile
 from protocol.security.sessions import Credential, Session, command_list
-from protocol.stream import Stream
+from protocol.transport.peer import OUR_VERSION, Peer, parse_version
+from protocol.transport.stream import Stream
 
 
 class Admission:

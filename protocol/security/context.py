@@ -11,13 +11,13 @@ import structlog
 from protocol.address import Address, parse_ip
 from protocol.commands import Level
 from protocol.inherit import Inheritance
-from protocol.peer import OUR_VERSION, parse_version
 from protocol.security.authorization import Host, named_host
 from protocol.security.knobs import Knobs, Lookup, list_secrets, read_secret
 from protocol.security.policy import STOCK_METHODS, method_names
 from protocol.security.sessions import Credential, Session, SessionCache, command_list, ready_made
 from protocol.security.settings import Settings
-from protocol.stream import Stream
+from protocol.transport.peer import OUR_VERSION, parse_version
+from protocol.transport.stream import Stream
 
 _ADMIN_SECONDS = 1800
 _ADMIN_REUSE_SECONDS = 60

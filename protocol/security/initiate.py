@@ -9,13 +9,13 @@ from protocol.ad import Ad
 from protocol.address import Address
 from protocol.commands import Command, Level
 from protocol.errors import Disconnected, Refused
-from protocol.peer import OUR_VERSION, Peer, parse_version
 from protocol.security import methods
 from protocol.security.context import Security
 from protocol.security.keys import KeyExchange
 from protocol.security.policy import Policy, Wish, method_names
 from protocol.security.sessions import Credential, Session, command_set
-from protocol.stream import Stream
+from protocol.transport.peer import OUR_VERSION, Peer, parse_version
+from protocol.transport.stream import Stream
 
 
 def nonce() -> str:

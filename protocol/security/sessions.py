@@ -10,8 +10,8 @@ from typing import Generic, TypeVar
 from protocol import limits
 from protocol.commands import Level
 from protocol.errors import Malformed, Refused
-from protocol.peer import UNAUTHENTICATED, parse_version
 from protocol.security.keys import derive
+from protocol.transport.peer import UNAUTHENTICATED, parse_version
 
 Key = TypeVar("Key", bound=Hashable)
 

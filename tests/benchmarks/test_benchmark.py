@@ -5,9 +5,9 @@ import pytest
 from benchmarks.results import summary, verdict
 from benchmarks.slots import SlotMaker
 from benchmarks.workloads import BUSY, GROUPS, UNTIDY
-from negotiator.matching.naive import NaiveTable
 from negotiator.matching.table import SlotTable
 from protocol.ad import Ad
+from tests.negotiator.matching.naive import NaiveTable
 
 STOCK = {"cpu_s": 100, "wall_s": 110, "matches": 1000}
 

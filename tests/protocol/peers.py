@@ -6,10 +6,10 @@ from contextlib import asynccontextmanager, closing, suppress
 
 from protocol.address import Address
 from protocol.client import Client
-from protocol.listeners import bind_tcp
 from protocol.security import Security
 from protocol.security.methods.token import sign
 from protocol.server import CommandServer
+from protocol.transport.listeners import bind_tcp
 
 TIMEOUT = 30
 OPEN = {"ALLOW_DEFAULT": "*", "UID_DOMAIN": "test", "TRUST_DOMAIN": "test"}

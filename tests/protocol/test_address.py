@@ -3,11 +3,11 @@ from contextlib import ExitStack
 import pytest
 
 from protocol.address import Address
-from protocol.dial import routes
 from protocol.errors import Malformed, SettingError
 from protocol.inherit import Endpoint, take_inheritance
-from protocol.ports import bind_ports, published_address
 from protocol.security.knobs import Knobs
+from protocol.transport.dial import routes
+from protocol.transport.ports import bind_ports, published_address
 
 
 @pytest.mark.parametrize(

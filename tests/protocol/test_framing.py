@@ -1,8 +1,8 @@
 import pytest
 
 from protocol.errors import Malformed, Refused, TooLarge
-from protocol.framing import Cipher, Framer
 from protocol.security.keys import derive
+from protocol.transport.framing import Cipher, Framer
 
 KEY = bytes(range(32))
 

@@ -9,7 +9,7 @@ from protocol import limits
 from protocol.address import Address
 from protocol.commands import Command, Level
 from protocol.errors import Disconnected
-from protocol.framing import Framer
+from protocol.transport.framing import Framer
 from protocol.values import encode
 from tests.protocol.peers import TIMEOUT, client, play, serving
 

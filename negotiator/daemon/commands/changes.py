@@ -15,9 +15,9 @@ from negotiator.config.knobs import FACTOR_AUTHORIZATION, MAP_NAMES
 from negotiator.daemon.state import State
 from protocol.ad import Ad
 from protocol.commands import Command, Level
-from protocol.peer import Peer
 from protocol.server import CommandServer
-from protocol.stream import Reader, Stream
+from protocol.transport.peer import Peer
+from protocol.transport.stream import Reader, Stream
 
 _FIRST_TO_READ_FACTOR_REPLIES = (8, 9, 9)
 _NOT_SAVED = 5

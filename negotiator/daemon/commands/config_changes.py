@@ -12,9 +12,9 @@ from negotiator.config.config import Config, ConfigError
 from negotiator.daemon.account import as_root
 from negotiator.daemon.state import State
 from protocol.commands import Command, Level
-from protocol.peer import Peer
 from protocol.server import CommandServer
-from protocol.stream import Stream
+from protocol.transport.peer import Peer
+from protocol.transport.stream import Stream
 
 _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.]{0,199}")
 _LEVELS = (Level.DAEMON, *(level for level in Level if level not in (Level.ALLOW, Level.CLIENT, Level.DAEMON)))

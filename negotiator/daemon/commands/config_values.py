@@ -7,9 +7,9 @@ from negotiator.config.config import Config, Origin
 from negotiator.daemon.state import State
 from protocol.ad import Ad
 from protocol.commands import Command, Level
-from protocol.peer import OUR_VERSION
 from protocol.server import CommandServer
-from protocol.stream import Stream
+from protocol.transport.peer import OUR_VERSION
+from protocol.transport.stream import Stream
 from protocol.values import WireValue
 
 _SUMMARY = ".*|.summary"

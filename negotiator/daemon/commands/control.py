@@ -8,7 +8,7 @@ import structlog
 from negotiator.daemon.timer import CycleTimer
 from protocol.commands import Command, Level
 from protocol.server import CommandServer, Handler
-from protocol.stream import Stream
+from protocol.transport.stream import Stream
 
 _AS_SIGNALS = {
     Command.DC_RECONFIG: signal.SIGHUP,

@@ -4,7 +4,7 @@ import os
 from typing import BinaryIO
 
 from negotiator.config.config import Config
-from protocol.stream import Stream
+from protocol.transport.stream import Stream
 
 _PLAIN_LOG = 0
 _SUCCESS, _UNKNOWN_NAME, _CANNOT_OPEN, _BAD_TYPE = range(4)

@@ -6,11 +6,11 @@ from functools import partial
 from itertools import islice
 
 from negotiator.daemon.state import State
-from negotiator.matching.evaluate import evaluate
+from negotiator.matching.single.evaluate import evaluate
 from protocol.ad import Ad
 from protocol.commands import Command, Level
 from protocol.server import CommandServer
-from protocol.stream import NoTrailer, Stream
+from protocol.transport.stream import NoTrailer, Stream
 from protocol.values import WireValue
 
 

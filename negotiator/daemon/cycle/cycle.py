@@ -8,29 +8,29 @@ from dataclasses import dataclass
 
 import structlog
 
-from negotiator.daemon.cycle import match_log
-from negotiator.daemon.cycle.appraisal_time import AppraisalTime
-from negotiator.daemon.cycle.claim_ids import ClaimIds
 from negotiator.daemon.cycle.clock import Clock
-from negotiator.daemon.cycle.delivery import Delivery, Depot
-from negotiator.daemon.cycle.gathering import Gatherer, Offer
+from negotiator.daemon.cycle.collector.claim_ids import ClaimIds
+from negotiator.daemon.cycle.collector.slot_feed import SlotFeed
+from negotiator.daemon.cycle.collector.submitters import Submitter, fetch_submitter_ads, read_submitters
+from negotiator.daemon.cycle.preparation_time import AppraisalTime
 from negotiator.daemon.cycle.report import CycleReport, Pass
+from negotiator.daemon.cycle.schedds import match_log
+from negotiator.daemon.cycle.schedds.delivery import Delivery, Depot
+from negotiator.daemon.cycle.schedds.gathering import Gatherer, Offer
+from negotiator.daemon.cycle.schedds.negotiations import Talks
+from negotiator.daemon.cycle.schedds.significant import significant_attributes
+from negotiator.daemon.cycle.schedds.startds import Announcer
 from negotiator.daemon.cycle.settings import CycleSettings
-from negotiator.daemon.cycle.significant import significant_attributes
-from negotiator.daemon.cycle.slot_feed import SlotFeed
-from negotiator.daemon.cycle.startds import Announcer
-from negotiator.daemon.cycle.submitters import Submitter, fetch_submitter_ads, read_submitters
-from negotiator.daemon.cycle.talks import Talks
-from negotiator.matching.evaluate import evaluate
-from negotiator.matching.external import Formulas
+from negotiator.matching.language.external import Formulas
+from negotiator.matching.single.evaluate import evaluate
 from negotiator.matching.table import Tables
+from negotiator.matchmaker.matchmaker import Books
 from negotiator.planning import check, planner
-from negotiator.planning.books import Books
-from negotiator.planning.plan import Grant, Plan
-from negotiator.planning.policy import Policy
-from negotiator.planning.reasons import OutOfTime
-from negotiator.planning.slots import Slot, SlotKey
-from negotiator.planning.snapshot import JobId, Snapshot
+from negotiator.planning.values.plan import Grant, Plan
+from negotiator.planning.values.policy import Policy
+from negotiator.planning.values.reasons import OutOfTime
+from negotiator.planning.values.slots import Slot, SlotKey
+from negotiator.planning.values.snapshot import JobId, Snapshot
 from protocol.ad import Ad
 from protocol.collector import Collectors
 from protocol.errors import ProtocolError

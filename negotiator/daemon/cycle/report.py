@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Literal
 
-from negotiator.planning.plan import Grant, Plan
-from negotiator.planning.policy import Policy
-from negotiator.planning.snapshot import Queue, Snapshot
+from negotiator.planning.values.plan import Grant, Plan
+from negotiator.planning.values.policy import Policy
+from negotiator.planning.values.snapshot import Queue, Snapshot
 
 Phase = Literal["slots", "accounting", "requests", "matching", "whole"]
 """Stock's phases 1 to 4 are slots, accounting, requests and matching; requests is also its prefetch."""

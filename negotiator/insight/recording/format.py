@@ -5,10 +5,10 @@ from typing import Literal
 
 from negotiator.accounting.ledger import Standing
 from negotiator.insight.causes import kind_of
-from negotiator.planning.plan import Plan
-from negotiator.planning.slots import SlotKey
-from negotiator.planning.snapshot import BackOff, JobKind, Queue, Request
-from negotiator.planning.wording import describe
+from negotiator.planning.values.plan import Plan
+from negotiator.planning.values.slots import SlotKey
+from negotiator.planning.values.snapshot import BackOff, JobKind, Queue, Request
+from negotiator.planning.values.wording import describe
 from negotiator.shares.entitlements import Party
 
 FORMAT = "exact-negotiator recording"

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from negotiator.config.config import Config, ConfigError, WatchedConfig
 from negotiator.config.knobs import DEFAULTS, PER_GROUP_PREFIXES
 from negotiator.config.policy import policy_from
-from negotiator.planning.policy import Policy
+from negotiator.planning.values.policy import Policy
 
 _LIMIT = "_LIMIT"
 

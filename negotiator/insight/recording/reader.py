@@ -19,9 +19,9 @@ from negotiator.insight.recording.format import (
     Ratio,
     StoredAd,
 )
-from negotiator.planning.policy import Weighing
-from negotiator.planning.slots import Claim, read_slot
-from negotiator.planning.snapshot import InFlight, Request, Snapshot
+from negotiator.planning.values.policy import Weighing
+from negotiator.planning.values.slots import Claim, read_slot
+from negotiator.planning.values.snapshot import InFlight, Request, Snapshot
 from negotiator.shares.amounts import Amount, simplest
 from negotiator.shares.carries import Carry
 from protocol.ad import Ad

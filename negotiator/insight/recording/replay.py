@@ -10,12 +10,12 @@ from negotiator.insight.causes import binding, cause_of
 from negotiator.insight.recording.format import Match, Outcome, Waiting
 from negotiator.insight.recording.knobs import changed_policy
 from negotiator.insight.recording.reader import Recording, RecordingError
-from negotiator.matching.external import external_references
+from negotiator.matching.language.external import external_references
 from negotiator.planning import planner
-from negotiator.planning.market import is_candidate
-from negotiator.planning.plan import Plan, Rejection
-from negotiator.planning.policy import Policy
-from negotiator.planning.slots import is_brief
+from negotiator.planning.state.candidates import is_candidate
+from negotiator.planning.values.plan import Plan, Rejection
+from negotiator.planning.values.policy import Policy
+from negotiator.planning.values.slots import is_brief
 from protocol.ad import Ad
 
 _SUPPLIED = ("submitter", "submittor", "remote")

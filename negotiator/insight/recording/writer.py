@@ -16,9 +16,9 @@ from negotiator.insight.recording.format import (
     StoredInFlight,
     StoredRequest,
 )
-from negotiator.planning.plan import Plan
-from negotiator.planning.reasons import OutOfTime
-from negotiator.planning.snapshot import Snapshot
+from negotiator.planning.values.plan import Plan
+from negotiator.planning.values.reasons import OutOfTime
+from negotiator.planning.values.snapshot import Snapshot
 from protocol.ad import Ad
 from protocol.private import is_private
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import groupby
 
-from negotiator.planning.snapshot import PRIORITY_ATTRIBUTES, JobId, Queue, Request
+from negotiator.planning.values.snapshot import PRIORITY_ATTRIBUTES, JobId, Queue, Request
 from protocol.ad import Ad
 
 

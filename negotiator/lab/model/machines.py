@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from negotiator.lab.layout import MEMORY_PER_CPU
 from negotiator.lab.model.jobs import Job
-from negotiator.matching.evaluate import evaluate, is_match
+from negotiator.matching.single.evaluate import evaluate, is_match
 from protocol.ad import Ad
 
 _QUANTA = {"Cpus": 1, "Memory": 128}

@@ -16,13 +16,13 @@ from negotiator.daemon.cycle.settings import settings_from
 from negotiator.lab.layout import DOMAIN
 from negotiator.lab.model.jobs import IdleJobs, Job
 from negotiator.lab.model.machines import Machine, Tenant, claimed, matches
-from negotiator.matching.evaluate import evaluate
+from negotiator.matching.single.evaluate import evaluate
 from negotiator.matching.table import Tables
+from negotiator.matchmaker.matchmaker import Books
 from negotiator.planning import planner
-from negotiator.planning.books import Books
-from negotiator.planning.plan import Grant, Handover, Plan
-from negotiator.planning.slots import Slot, SlotKey, read_slot
-from negotiator.planning.snapshot import JobId, Queue, Snapshot
+from negotiator.planning.values.plan import Grant, Handover, Plan
+from negotiator.planning.values.slots import Slot, SlotKey, read_slot
+from negotiator.planning.values.snapshot import JobId, Queue, Snapshot
 from protocol.ad import Ad
 
 

@@ -16,8 +16,8 @@ from negotiator.config.policy import policy_from
 from negotiator.lab import layout
 from negotiator.lab.errors import ToolError
 from negotiator.lab.releases import Release
-from negotiator.matching.references import summarize
-from negotiator.planning.snapshot import PRIORITY_ATTRIBUTES
+from negotiator.matching.language.references import summarize
+from negotiator.planning.values.snapshot import PRIORITY_ATTRIBUTES
 from protocol.ad import Ad
 
 _LINES_FILE = "scenario-lines"

@@ -11,8 +11,8 @@ from negotiator.config.policy import policy_from
 from negotiator.lab.layout import MEMORY_PER_CPU
 from negotiator.lab.scenarios.format import Account, Scenario
 from negotiator.lab.scenarios.timeline import Batch, Run, Timeline, peak
-from negotiator.matching.evaluate import evaluate
-from negotiator.planning.limits import units
+from negotiator.matching.single.evaluate import evaluate
+from negotiator.planning.values.limits import units
 from negotiator.shares.amounts import Amount, exact
 from negotiator.shares.entitlements import Claimant, Party, entitlements, priority_weights
 from negotiator.shares.groups import Group

@@ -19,8 +19,8 @@ from negotiator.lab.scenarios.format import Scenario, Wait
 from negotiator.lab.scenarios.report import Report
 from negotiator.lab.scenarios.runner import play
 from negotiator.lab.scenarios.timeline import Batch, Cycle, Run, Timeline
-from negotiator.planning.plan import Handover
-from negotiator.planning.snapshot import JobId
+from negotiator.planning.values.plan import Handover
+from negotiator.planning.values.snapshot import JobId
 
 _LOOKS_PER_WAIT = 100
 """A step's wait for some seconds ends late by at most one such part of them."""

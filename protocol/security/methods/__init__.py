@@ -11,7 +11,7 @@ from protocol.errors import Malformed, Refused
 from protocol.security.policy import METHOD_BITS
 from protocol.security.sessions import Credential
 from protocol.security.settings import Settings
-from protocol.stream import Stream
+from protocol.transport.stream import Stream
 
 
 @dataclass(frozen=True, slots=True)

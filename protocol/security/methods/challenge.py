@@ -6,9 +6,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from protocol.errors import Refused
-from protocol.peer import parse_version
 from protocol.security.methods import Attempt
 from protocol.security.sessions import Credential
+from protocol.transport.peer import parse_version
 from protocol.values import Reader, WireValue
 
 SEED = bytes.fromhex(

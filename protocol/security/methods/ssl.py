@@ -8,12 +8,12 @@ from pathlib import Path
 from cryptography import x509
 
 from protocol.errors import Refused
-from protocol.peer import UNAUTHENTICATED
 from protocol.security.knobs import split_list
 from protocol.security.methods import Attempt
 from protocol.security.sessions import Credential
 from protocol.security.settings import Settings
-from protocol.stream import Stream
+from protocol.transport.peer import UNAUTHENTICATED
+from protocol.transport.stream import Stream
 
 _READY, _ERROR, _WAITING, _QUITTING, _DONE = 0, -1, 2, 3, 4
 _MOST_TURNS = 32

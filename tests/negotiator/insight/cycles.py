@@ -9,7 +9,7 @@ from negotiator.insight.recording import writer
 from negotiator.insight.recording.knobs import policy_knobs
 from negotiator.insight.status import summarize
 from negotiator.insight.why import Explainer
-from negotiator.planning.snapshot import JobId
+from negotiator.planning.values.snapshot import JobId
 from protocol.ad import Ad
 
 

@@ -7,7 +7,7 @@ from negotiator.insight.inspection import MOST_CLAUSES
 from negotiator.insight.jobs import Job
 from negotiator.insight.questions import AboutGroup, AboutSubmitter
 from negotiator.planning import planner
-from negotiator.planning.snapshot import JobId, Queue
+from negotiator.planning.values.snapshot import JobId, Queue
 from tests.negotiator.insight.cycles import explain, finish, job, status_of
 from tests.negotiator.planning.pools import Pool, busy_pools, groups
 

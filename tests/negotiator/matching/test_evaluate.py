@@ -1,7 +1,7 @@
 import pytest
 
-from negotiator.matching.cache import BoundedCache
-from negotiator.matching.evaluate import EvaluationCache, evaluate
+from negotiator.matching.single.cache import BoundedCache
+from negotiator.matching.single.evaluate import EvaluationCache, evaluate
 from protocol.ad import Ad
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from negotiator.matching.external import Formulas, external_references, job_references
+from negotiator.matching.language.external import Formulas, external_references, job_references
 from protocol.ad import Ad
 
 

@@ -4,10 +4,10 @@ import numpy as np
 from hypothesis import Phase, given, note, settings
 from hypothesis import strategies as st
 
-from negotiator.matching.evaluate import evaluate
-from negotiator.matching.naive import NaiveTable
+from negotiator.matching.single.evaluate import evaluate
 from negotiator.matching.table import EvaluationCache, Side, SlotTable, Tables
 from protocol.ad import Ad
+from tests.negotiator.matching.naive import NaiveTable
 
 NOW = 1_800_000_000
 NAMES = ["a", "B", "c", "D"]

@@ -8,9 +8,10 @@ import sys
 import pytest
 
 from fuzz.targets import tangles
-from negotiator.matching import library, sandbox
-from negotiator.matching.evaluate import evaluate, is_match
-from negotiator.matching.offences import MOST_OF_A_PAIR, MOST_OF_ONE
+from negotiator.matching.language import library
+from negotiator.matching.single import sandbox
+from negotiator.matching.single.evaluate import evaluate, is_match
+from negotiator.matching.single.sandbox_failures import MOST_OF_A_PAIR, MOST_OF_ONE
 from negotiator.matching.table import SlotTable
 from protocol.ad import Ad
 

@@ -1,7 +1,7 @@
 import pytest
 
-from negotiator.matching.evaluate import evaluate
-from negotiator.matching.syntax import MAX_DEPTH, MAX_LENGTH, MAX_NESTING, parse_error
+from negotiator.matching.language.syntax import MAX_DEPTH, MAX_LENGTH, MAX_NESTING, parse_error
+from negotiator.matching.single.evaluate import evaluate
 from negotiator.matching.table import SlotTable
 from protocol.ad import Ad
 

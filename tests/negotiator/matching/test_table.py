@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
 
-from negotiator.matching import library, sandbox
-from negotiator.matching.naive import NaiveTable
+from negotiator.matching.language import library
+from negotiator.matching.single import sandbox
 from negotiator.matching.table import Clause, EvaluationCache, Problem, Side, SlotTable
 from protocol.ad import Ad
+from tests.negotiator.matching.naive import NaiveTable
 
 NOW = 1_800_000_000
 JOB = Ad({"Requirements": "TARGET.Memory >= RequestMemory", "RequestMemory": "2", "Owner": '"ann"'})

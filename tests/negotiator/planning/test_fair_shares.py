@@ -3,7 +3,7 @@ from fractions import Fraction
 
 import pytest
 
-from negotiator.planning import reasons
+from negotiator.planning.values import reasons
 from tests.negotiator.planning.pools import Pool, groups, reason
 
 SHAPES = [{"static": 10}, {"pslots": [10]}]

@@ -1,6 +1,6 @@
 import pytest
 
-from negotiator.planning import reasons
+from negotiator.planning.values import reasons
 from tests.negotiator.planning.pools import VCS, Pool, groups, reason
 
 SINGLE, LIST = "group_vcs.single.u", "Group_VCS.List.u"

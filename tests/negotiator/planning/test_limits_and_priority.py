@@ -2,8 +2,8 @@ from collections import Counter
 
 import pytest
 
-from negotiator.planning import reasons
-from negotiator.planning.snapshot import JobId
+from negotiator.planning.values import reasons
+from negotiator.planning.values.snapshot import JobId
 from tests.negotiator.planning.pools import Pool, reason
 
 LIC = {"ConcurrencyLimits": '"lic"'}

@@ -1,8 +1,8 @@
 import pytest
 
-from negotiator.planning import reasons
-from negotiator.planning.plan import Vacancy
-from negotiator.planning.reasons import NoEviction
+from negotiator.planning.values import reasons
+from negotiator.planning.values.plan import Vacancy
+from negotiator.planning.values.reasons import NoEviction
 from tests.negotiator.planning.pools import UNDER_DISPLACES_OVER, VCS, Pool, groups, reason
 
 SINGLE, LIST = "group_vcs.single.u", "group_vcs.list.u"

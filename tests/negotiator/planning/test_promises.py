@@ -9,14 +9,15 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from negotiator.lab.model.machines import claimed, matches
-from negotiator.matching.evaluate import evaluate
-from negotiator.matching.naive import NaiveTable
-from negotiator.planning import planner, reasons
-from negotiator.planning.limits import units
-from negotiator.planning.plan import Handover, Vacancy
-from negotiator.planning.slots import read_slot
-from negotiator.planning.wording import describe
+from negotiator.matching.single.evaluate import evaluate
+from negotiator.planning import planner
+from negotiator.planning.values import reasons
+from negotiator.planning.values.limits import units
+from negotiator.planning.values.plan import Handover, Vacancy
+from negotiator.planning.values.slots import read_slot
+from negotiator.planning.values.wording import describe
 from negotiator.shares.entitlements import Party
+from tests.negotiator.matching.naive import NaiveTable
 from tests.negotiator.planning.pools import WEIGHTS, Pool, busy_pools, slot_kinds, trees, users
 
 # Shrinking a pool that has run for cycles takes minutes.

@@ -3,9 +3,10 @@ from dataclasses import replace
 
 import pytest
 
-from negotiator.planning import check, planner, reasons
-from negotiator.planning.partitions import CROWD
-from negotiator.planning.plan import Handover
+from negotiator.planning import check, planner
+from negotiator.planning.state.partitionable import CROWD
+from negotiator.planning.values import reasons
+from negotiator.planning.values.plan import Handover
 from tests.negotiator.planning.pools import Pool, groups, reason
 
 WHOLE, SINGLE_JOB, LEFTOVERS = Handover.WHOLE, Handover.SINGLE_JOB, Handover.LEFTOVERS

@@ -8,11 +8,11 @@ import pytest
 
 from protocol.ad import Ad
 from protocol.commands import Command, Level
-from protocol.dial import dial
 from protocol.errors import Disconnected, Refused
 from protocol.inherit import take_inheritance
 from protocol.security import initiate
 from protocol.security.sessions import SessionCache, ready_made
+from protocol.transport.dial import dial
 from tests.protocol.peers import OPEN, STRICT, TIMEOUT, client, play, relay, secret_file, serving, token_knobs
 
 ONLY = "SEC_DEFAULT_AUTHENTICATION_METHODS"

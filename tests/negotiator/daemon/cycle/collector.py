@@ -2,11 +2,11 @@
 
 from functools import partial
 
-from negotiator.matching.evaluate import evaluate
+from negotiator.matching.single.evaluate import evaluate
 from protocol.ad import Ad
 from protocol.commands import Command, Level
-from protocol.listeners import bind_tcp
 from protocol.server import CommandServer
+from protocol.transport.listeners import bind_tcp
 from tests.protocol.peers import security
 
 

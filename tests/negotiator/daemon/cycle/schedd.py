@@ -5,13 +5,13 @@ import math
 from collections import Counter, deque
 from typing import NamedTuple
 
-from negotiator.matching.evaluate import evaluate
-from negotiator.planning.snapshot import JobId
+from negotiator.matching.single.evaluate import evaluate
+from negotiator.planning.values.snapshot import JobId
 from protocol.ad import Ad
 from protocol.commands import Command, Level
 from protocol.errors import Disconnected
-from protocol.listeners import bind_tcp
 from protocol.server import CommandServer
+from protocol.transport.listeners import bind_tcp
 from tests.protocol.peers import security
 
 

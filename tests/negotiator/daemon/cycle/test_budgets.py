@@ -2,7 +2,7 @@
 
 import pytest
 
-from negotiator.planning.demand import Appraiser
+from negotiator.planning.placement.requests import Appraiser
 from tests.negotiator.daemon.cycle.schedd import fall_silent, take
 from tests.negotiator.daemon.cycle.wired_pool import TIMEOUT
 

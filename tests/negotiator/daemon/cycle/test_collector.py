@@ -2,7 +2,7 @@
 
 import pytest
 
-from negotiator.planning.slots import SlotKey
+from negotiator.planning.values.slots import SlotKey
 from protocol.commands import Command
 from protocol.errors import Disconnected, ProtocolError
 from tests.negotiator.daemon.cycle.schedd import hang_up

@@ -2,7 +2,7 @@
 
 import pytest
 
-from negotiator.daemon.cycle import gathering
+from negotiator.daemon.cycle.schedds import gathering
 from protocol.ad import Ad, literal
 from protocol.commands import Command
 from tests.negotiator.daemon.cycle.schedd import after, fall_silent, hang_up, say, take

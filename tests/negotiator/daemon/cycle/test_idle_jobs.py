@@ -1,7 +1,7 @@
 import pytest
 
-from negotiator.daemon.cycle.idle_jobs import by_autocluster
-from negotiator.planning.snapshot import Queue, Request
+from negotiator.daemon.cycle.schedds.idle_jobs import by_autocluster
+from negotiator.planning.values.snapshot import Queue, Request
 from protocol.ad import Ad
 
 

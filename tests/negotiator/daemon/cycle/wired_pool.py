@@ -9,7 +9,7 @@ from negotiator.config.config import Config
 from negotiator.daemon.cycle.runner import CycleRunner
 from negotiator.lab.model.machines import matches
 from negotiator.lab.model.pool import ModelPool
-from negotiator.planning.slots import SlotKey
+from negotiator.planning.values.slots import SlotKey
 from protocol.collector import Collectors
 from tests.negotiator.daemon.cycle.collector import FakeCollector
 from tests.negotiator.daemon.cycle.schedd import FakeSchedd

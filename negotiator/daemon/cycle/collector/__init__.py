@@ -1,0 +1,1 @@
+"""What a cycle reads from the collector: slots, their claim ids, and submitters."""

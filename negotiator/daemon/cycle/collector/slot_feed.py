@@ -1,0 +1,114 @@
+"""The pool's slots, kept between cycles so that only changed ads are fetched."""
+
+import asyncio
+import math
+import time
+from collections.abc import Collection, Sequence
+
+import structlog
+
+from negotiator.daemon.cycle.collector.claim_ids import ClaimIds
+from negotiator.daemon.cycle.collector.slot_queries import IDENTITY, VERSION, SlotQueries, heard_no_earlier_than
+from negotiator.planning.values.policy import Policy
+from negotiator.planning.values.slots import Slot, SlotKey, read_slot
+from protocol.ad import Ad
+from protocol.lines import forget_lines
+
+_Texts = tuple[str | None, ...]
+_Known = dict[_Texts, tuple[_Texts, Slot]]
+"""By identity, each slot with its version."""
+
+
+class SlotFeed:
+    def __init__(self, queries: SlotQueries, policy: Policy) -> None:
+        self._queries, self._weighing = queries, policy.weighing
+        self._known: _Known = {}
+        self._last_fetch = self._last_look = time.monotonic()
+        """When `slots` last asked for claim ids, and when it or `renewals` did."""
+        self._last_heard = 0
+        """The latest LastHeardFrom that was fetched."""
+
+    async def slots(self, claim_ids: ClaimIds) -> list[Slot]:
+        """Every slot, with `claim_ids` brought up to date.
+
+        Ids are fetched before ads: an old id is merely refused, but a new one could evict a claim that we do not see.
+        """
+        started = time.monotonic()
+        if self._known:
+            await self._catch_up(claim_ids, started)
+        else:
+            claim_ids.replace(await self._queries.private("true"))
+            await self._remember(await self._queries.public("true"))
+        self._last_fetch = self._last_look = started
+        if not all(claim_ids.agree_with(slot) for _, slot in self._known.values()):
+            claim_ids.update(await self._queries.private(_heard_since(started)))
+            await self._remember(await self._queries.public(_heard_since(started)))
+        return [slot for _, slot in self._known.values()]
+
+    async def renewals(self, claim_ids: ClaimIds, awaited: Collection[SlotKey]) -> list[Slot]:
+        """Those of the `awaited` partitionable slots that have a fresh claim id, as they are now."""
+        since, self._last_look = self._last_look, time.monotonic()
+        updated = claim_ids.update(await self._queries.private(_heard_since(since)))
+        renewed = {key for key in updated if key in awaited and claim_ids.has_unspent(key)}
+        if not renewed:
+            return []
+        ads = await self._queries.public(f"PartitionableSlot =?= true && {_heard_since(since)}")
+        slots = (read_slot(ad, self._weighing) for ad in ads if SlotKey.of(ad) in renewed)
+        return [slot for slot in slots if claim_ids.agree_with(slot)]
+
+    async def _catch_up(self, claim_ids: ClaimIds, started: float) -> None:
+        unchanged, changed = self._compare(await self._queries.index())
+        is_changed = heard_no_earlier_than(changed)
+        # An update that came between the last two queries left us with its ad, but with the id before it.
+        updated = claim_ids.update(await self._queries.private(f"{is_changed} || {_heard_since(self._last_fetch)}"))
+        if all(SlotKey.of(ad) in updated for ad in changed):
+            claim_ids.keep_only({slot.key for _, slot in unchanged.values()}.union(updated))
+        else:
+            claim_ids.replace(await self._queries.private("true"))
+        ads = await self._queries.public(f"({is_changed} || {_heard_since(started)})")
+        self._known = unchanged
+        await self._remember(ads)
+
+    def _compare(self, index: Sequence[Ad]) -> tuple[_Known, list[Ad]]:
+        """What we know that still holds, and the entries of the index that are new to us."""
+        unchanged, changed = {}, []
+        for ad in index:
+            identity, version = ad.pick(IDENTITY), ad.pick(VERSION)
+            known = self._known.get(identity)
+            # An ad without a sequence number can change unnoticed within the second in which it was fetched.
+            is_settled = version[1] is not None or (ad.integer("LastHeardFrom") or 0) < self._last_heard
+            if known and known[0] == version and is_settled:
+                unchanged[identity] = known
+            else:
+                changed.append(ad)
+        return unchanged, changed
+
+    async def _remember(self, ads: Sequence[Ad]) -> None:
+        forget_lines()  # What follows can use their memory.
+        self._known.update(await asyncio.to_thread(self._read, ads))
+        self._last_heard = max((ad.integer("LastHeardFrom") or 0 for ad in ads), default=self._last_heard)
+
+    def _read(self, ads: Sequence[Ad]) -> _Known:
+        found: _Known = {}
+        for ad in ads:
+            identity, version = ad.pick(IDENTITY), ad.pick(VERSION)
+            known = self._known.get(identity)
+            slot = known[1] if known and known[0] == version else read_slot(ad, self._weighing)
+            if not slot.key.name:
+                structlog.get_logger().warning("Ignoring a slot ad that has no Name")
+                continue
+            if identity in found:
+                structlog.get_logger().warning(f"Two ads describe {slot.key.name}; counting the newer one only")
+                if _recency(found[identity][1].ad) >= _recency(ad):
+                    continue
+            found[identity] = version, slot
+        return found
+
+
+def _heard_since(moment: float) -> str:
+    """By the collector's own clock, which need not agree with ours."""
+    return f"LastHeardFrom >= time() - {math.ceil(time.monotonic() - moment) + 1}"
+
+
+def _recency(ad: Ad) -> tuple[int, ...]:
+    return tuple(ad.integer(name) or 0 for name in VERSION)

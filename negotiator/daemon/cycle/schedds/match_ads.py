@@ -1,0 +1,65 @@
+"""The ads that go out with a match or a rejection."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+
+from negotiator.planning.values.plan import Grant, Handover, Rejection
+from negotiator.planning.values.reasons import LimitHeld, LimitReached
+from negotiator.planning.values.slots import Slot
+from negotiator.planning.values.snapshot import JobId
+from protocol.ad import Ad, literal
+from protocol.layout import Layout
+
+_NO_FURTHER_JOB = {"RestrictToAuthenticatedIdentity": "true", "AuthenticatedIdentity": literal("single job match")}
+"""The schedd starts the job that a match names, but looks for further ones only under this identity: nobody's."""
+_PASSED_ON = {
+    "SubmitterGroup": "RemoteGroup",
+    "SubmitterNegotiatingGroup": "RemoteNegotiatingGroup",
+    "SubmitterAutoregroup": "RemoteAutoregroup",
+}
+_REJECTION = Layout(("AutoClusterId", "JobId", "Reason"))
+_SLOT_NAME = re.compile(r"([^0-9@]*)[0-9][^@]*(@.*)", re.DOTALL)
+
+
+def match_ad(grant: Grant, slot: Slot, job: JobId, match_expressions: Mapping[str, str]) -> Ad:
+    """`slot` may be newer than the one that was planned on."""
+    added = {**match_expressions, "_condor_RESOURCE_CLUSTER": str(job.cluster), "_condor_RESOURCE_PROC": str(job.proc)}
+    added.update((remote, text) for own, remote in _PASSED_ON.items() if (text := grant.job.text(own)))
+    if grant.claim.limits:
+        added["MatchedConcurrencyLimits"] = literal(grant.claim.limits)
+    if grant.handover is Handover.SINGLE_JOB:
+        added |= _NO_FURTHER_JOB
+    return slot.ad.without(["MatchedConcurrencyLimits"]).updated(added)
+
+
+def rejection_ad(rejection: Rejection, job: JobId, text: str) -> Ad | None:
+    """None for a schedd that cannot read one."""
+    request = rejection.request
+    if (request.ad.integer("WantMatchDiagnostics") or 0) < 3:
+        return None
+    ad = Ad.with_layout(_REJECTION, (str(request.kind.autocluster), f'"{job}"', literal(text)))
+    if isinstance(rejection.reason, (LimitReached, LimitHeld)):
+        return ad.updated({"ConcurrencyLimits": literal(rejection.reason.limit)})
+    return ad
+
+
+def wake_up_ads(grants: Sequence[Grant], now: int) -> Iterator[Ad]:
+    """What to merge into one offline slot's ad, and its machine's first, so that condor_rooster wakes the machine."""
+    slot = grants[0].slot
+    name, address = slot.key
+    requests = list(dict.fromkeys(grant.request for grant in grants))
+    records = (
+        f"[ Scheduler = {literal(each.queue.address)}; "
+        f"AutoclusterID = {each.kind.autocluster}; RequestCount = {each.count} ]"
+        for each in requests
+    )
+    yield Ad.of(
+        Name=name,
+        StartdIpAddr=address,
+        MachineLastMatchTime=now,
+        MachineMatchCount=sum(each.count for each in requests),
+    ).updated({"OfflineMatches": "{ " + ",".join(records) + " }"})
+    found, number = _SLOT_NAME.fullmatch(name), slot.ad.integer("SlotID")
+    first = slot.ad.string("OfflinePrimarySlotName") or (found and f"{found[1]}1{found[2]}")
+    if first and number is not None:
+        yield Ad.of({f"slot{number}_MachineLastMatchTime": now}, Name=first, StartdIpAddr=address)

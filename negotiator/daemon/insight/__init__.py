@@ -1,0 +1,1 @@
+"""Serves `why`, `status`, recordings and the status page from the running daemon."""

@@ -1,0 +1,75 @@
+"""What an expression may read, for one job, on any row of a frame."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from enum import IntEnum
+
+from negotiator.matching.columnar.row_sets import Frame
+from negotiator.matching.language.references import READS_NOTHING, SEARCH_ORDER, Scope, Summary, summarize
+from protocol.ad import Ad
+
+
+class Side(IntEnum):
+    SLOT = 0
+    JOB = 1
+
+
+@dataclass(slots=True)
+class Reach:
+    slot_names: set[str] = field(default_factory=set)
+    job_names: set[str] = field(default_factory=set)
+    random: bool = False
+    opaque: bool = False
+
+
+class Reads:
+    """The names that expressions may read, remembered for jobs whose formulas read alike."""
+
+    def __init__(self, frame: Frame) -> None:
+        self._frame = frame
+        self._job_names: dict[tuple[str, Side], tuple[str, ...]] = {}
+        self._known: dict[Hashable, frozenset[str]] = {}
+
+    def of(self, expression: str, my: Side, job: Ad) -> frozenset[str]:
+        job_names = self._job_names.get((expression, my), ())
+        names = self._known.get((expression, my, *[_summary(job, name) for name in job_names]))
+        if names is not None:
+            return names
+        found = reach(expression, my, self._frame, job)
+        names = frozenset(found.slot_names | found.job_names)
+        if found.opaque:
+            return names.union(self._frame.names(), job.positions)
+        # The list only grows, so a key made from an older one is shorter and never matches again.
+        job_names = self._job_names[expression, my] = (*job_names, *found.job_names.difference(job_names))
+        self._known[expression, my, *[_summary(job, name) for name in job_names]] = names
+        return names
+
+
+def reach(expression: str, my: Side, frame: Frame, job: Ad) -> Reach:
+    """Names that an ad lacks count as read: it may gain them."""
+    found = Reach()
+    pending = [(int(my), summarize(expression), False)]
+    seen = set(pending)
+    for reader, summary, reader_anywhere in pending:
+        found.random |= summary.random
+        found.opaque |= summary.opaque
+        for scope, name, _ in summary.references:
+            anywhere = reader_anywhere or scope is Scope.ANY
+            for side in SEARCH_ORDER[reader][Scope.ANY if anywhere else scope]:
+                if side == Side.SLOT:
+                    found.slot_names.add(name)
+                    inner = frame.column(name).summaries
+                else:
+                    found.job_names.add(name)
+                    inner = {_summary(job, name) or READS_NOTHING}
+                fresh = {(side, each, anywhere) for each in inner} - seen
+                seen |= fresh
+                pending += fresh
+                if side == Side.JOB and name in job and not anywhere:
+                    break
+    return found
+
+
+def _summary(job: Ad, name: str) -> Summary | None:
+    text = job.text(name)
+    return None if text is None else summarize(text)

@@ -1,0 +1,190 @@
+"""The rows that an expression is evaluated on: all slots, or those whose formula for an attribute has one shape."""
+
+from abc import ABC, abstractmethod
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from negotiator.matching.columnar.columns import Column, Columns
+from negotiator.matching.columnar.vectors import ALL, NONE, Mask, Rows, Vector, both, either, factorize, simplified
+from negotiator.matching.language.shapes import split_terms, template_of
+from negotiator.matching.language.syntax import Expression, Node, parse
+
+
+class Group:
+    """Rows whose texts for one attribute, or for one term of it, have one shape."""
+
+    def __init__(self, parent: "Frame", name: str, rows: Rows, texts: Sequence[str]) -> None:
+        codes, distinct = factorize(texts)
+        self.rows, self.example = rows, min(distinct)
+        self.template, parameters = template_of(distinct, name)
+        self.parsed = parse(self.template)
+        self.frame = parent
+        if parameters or len(rows) < parent.size:
+            columns = {parameter: Column.of(values).take(codes) for parameter, values in parameters.items()}
+            self.frame = _Subframe(parent, rows, columns)
+        self._parent_size = parent.size
+        self._last_spread: tuple[Mask, Mask] = ALL, ALL
+
+    def position(self, parent_row: int) -> int | None:
+        if len(self.rows) == self._parent_size:
+            return parent_row
+        position = int(self.rows.searchsorted(parent_row))
+        return position if position < len(self.rows) and self.rows[position] == parent_row else None
+
+    def spread(self, mask: Mask) -> Mask:
+        """A mask of the group's rows as one of the parent's, set on all other rows."""
+        if mask is ALL or len(self.rows) == self._parent_size:
+            return mask
+        if mask is not self._last_spread[0]:
+            spread = np.ones(self._parent_size, bool)
+            spread[self.rows] = mask
+            self._last_spread = mask, spread
+        return self._last_spread[1]
+
+
+class ByShape:
+    """A column's formulas, with each row in one group."""
+
+    def __init__(self, frame: "Frame", name: str, column: Column) -> None:
+        self.column = column
+        self.groups = [Group(frame, name, rows, column.texts[rows].tolist()) for rows in column.shapes.values()]
+
+    def assemble(self, vectors: Sequence[Vector]) -> Vector:
+        """The column's values, given each group's."""
+        if len(self.groups[0].rows) == len(self.column.texts):
+            return vectors[0]
+        cells = self.column.cells.copy()
+        for group, vector in zip(self.groups, vectors, strict=True):
+            cells.put(group.rows, vector)
+        return cells.vector()
+
+
+class ByTerm:
+    """A column's formulas, where only their truth matters, with each row in one group for each of its conjuncts.
+
+    A pool may word START in hundreds of ways, but from few terms.
+    """
+
+    def __init__(self, frame: "Frame", name: str, column: Column) -> None:
+        self.column = column
+        members: defaultdict[tuple[str, int], dict[int, str]] = defaultdict(dict)
+        for shape, rows in column.shapes.items():
+            texts = column.texts[rows].tolist()
+            distinct = list(dict.fromkeys(texts))
+            seen: Counter[str] = Counter()
+            for term, variants in split_terms(shape, distinct) if len(column.shapes) > 1 else [(shape, distinct)]:
+                seen[term] += 1
+                variant_of = dict(zip(distinct, variants, strict=True))
+                members[term, seen[term]].update(zip(rows.tolist(), map(variant_of.get, texts, texts), strict=True))
+        self.groups = [
+            Group(frame, name, np.array(sorted(texts)), [texts[row] for row in sorted(texts)])
+            for texts in members.values()
+        ]
+        self._otherwise = simplified(either(column.literals.truth, column.formulas))
+
+    def assemble(self, vectors: Sequence[Vector]) -> Vector:
+        """A vector with the column's truth, given each group's."""
+        if len(vectors) == 1 and len(self.groups[0].rows) == len(self.column.texts):
+            return vectors[0]
+        possible, settled = self._otherwise, ALL
+        for group, vector in zip(self.groups, vectors, strict=True):
+            if vector.deferred is not NONE:
+                settled = both(settled, group.spread(~vector.deferred))
+            possible = both(possible, group.spread(either(vector.truth, vector.deferred)))
+        return Vector.of_truth(possible, both(possible, ~settled))
+
+
+class Frame(ABC):
+    """Some of a table's rows, numbered from 0."""
+
+    def __init__(self, table_rows: Rows) -> None:
+        self.table_rows = table_rows
+        self.size = len(table_rows)
+        self.sites: dict[Hashable, Any] = {}  # the evaluator's notes, which live as long as the frame
+        self._groupings: dict[tuple[str, bool], ByShape | ByTerm] = {}
+
+    @abstractmethod
+    def column(self, name: str) -> Column: ...
+
+    @abstractmethod
+    def names(self) -> set[str]:
+        """Of the attributes that some row may have, in lower case."""
+
+    def grouping(self, name: str, column: Column, *, by_term: bool) -> ByShape | ByTerm:
+        known = self._groupings.get((name, by_term))
+        if known is None or known.column is not column:
+            known = self._groupings[name, by_term] = (ByTerm if by_term else ByShape)(self, name, column)
+        return known
+
+    def common_terms(self, name: str) -> list[tuple[Node, "Frame"]]:
+        """The terms of an attribute, each with the frame to evaluate it on; none unless all rows have them all."""
+        column = self.column(name)
+        groups = self.grouping(name, column, by_term=True).groups if column.formulas is ALL else []
+        terms = [(g.parsed.root, g.frame) for g in groups if isinstance(g.parsed, Expression)]
+        return terms if len(terms) == len(groups) and all(len(g.rows) == self.size for g in groups) else []
+
+    def release(self) -> None:
+        """Cuts the loops through sites and groups, so that their arrays need not wait for the garbage collector."""
+        groupings, self._groupings, self.sites = self._groupings, {}, {}
+        for grouping in groupings.values():
+            for group in grouping.groups:
+                group.frame.release()
+
+
+class WholeFrame(Frame):
+    """Every row, with what has been assigned laid over the ads' own columns."""
+
+    def __init__(self, columns: Columns) -> None:
+        super().__init__(np.arange(len(columns.ads)))
+        self._columns = columns
+        self._overlaid: dict[str, Column] = {}
+        self._absent = Column.of([None]).take(np.zeros(self.size, np.intp))
+        self.assigned: dict[str, str] = {}  # lower-case name to spelling
+
+    def names(self) -> set[str]:
+        return self._columns.names | self.assigned.keys()
+
+    def column(self, name: str) -> Column:
+        return self._overlaid.get(name) or (self._columns.column(name) if name in self._columns.names else self._absent)
+
+    def assign(self, spelling: str, rows: Rows, texts: Sequence[str]) -> None:
+        name = spelling.lower()
+        self._overlaid[name] = self.column(name).assigned(rows, texts)
+        self.assigned[name] = spelling
+
+
+class _Subframe(Frame):
+    def __init__(self, parent: Frame, rows: Rows, parameters: Mapping[str, Column]) -> None:
+        super().__init__(parent.table_rows[rows])
+        self._parent, self._rows, self._parameters = parent, rows, parameters
+        self._taken: dict[str, tuple[Column, Column]] = {}
+
+    def names(self) -> set[str]:
+        return self._parent.names() | self._parameters.keys()
+
+    def column(self, name: str) -> Column:
+        if name in self._parameters:
+            return self._parameters[name]
+        source, taken = self._parent.column(name), self._taken.get(name)
+        if taken is None or taken[0] is not source:
+            taken = self._taken[name] = source, source.take(self._rows)
+        return taken[1]
+
+
+@dataclass(frozen=True, slots=True)
+class FrameRow:
+    """One row's attributes, read from the columns."""
+
+    frame: Frame
+    row: int
+
+    def text(self, name: str) -> str | None:
+        text: str | None = self.frame.column(name).texts[self.row]
+        return text
+
+    def __iter__(self) -> Iterator[str]:
+        return (name for name in self.frame.names() if self.text(name) is not None)

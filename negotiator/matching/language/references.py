@@ -1,0 +1,100 @@
+"""Which attributes an expression reads."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import lru_cache
+from typing import NamedTuple
+
+from negotiator.matching.language.scalars import match_literal
+from negotiator.matching.language.syntax import (
+    AD_NAMES,
+    CURRENT_TIME,
+    LIST_WALKERS,
+    Form,
+    Node,
+    ParseError,
+    is_reference,
+    parse,
+)
+
+# Functions that evaluate an argument in the scope of other ads, or not at all.
+SCOPED_FUNCTIONS = LIST_WALKERS | {"unparse", "unresolved"}
+CLOCK_FUNCTIONS = frozenset({"time", "currenttime", "daytime", "timezoneoffset", "formattime", "abstime", "splittime"})
+
+
+class Scope(IntEnum):
+    MY = 0
+    TARGET = 1
+    UNSCOPED = 2  # MY, then TARGET
+    ANY = 3  # not known before evaluation
+
+
+_SCOPES = {"my": Scope.MY, "target": Scope.TARGET}
+# SEARCH_ORDER[side][scope]: the sides of a match, 0 and 1, in which an expression of `side` looks for a name.
+SEARCH_ORDER = (((0,), (1,), (0, 1), (0, 1)), ((1,), (0,), (1, 0), (1, 0)))
+
+
+class Reference(NamedTuple):
+    scope: Scope
+    name: str  # in lower case
+    spelling: str
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Summary:
+    """What one expression reads directly."""
+
+    references: tuple[Reference, ...] = ()
+    timed: bool = False  # reads the clock
+    random: bool = False
+    opaque: bool = False  # may read any attribute at all, as eval() does
+
+
+READS_NOTHING = Summary()
+
+
+@lru_cache(maxsize=16384)
+def summarize(text: str) -> Summary:
+    parsed = None if match_literal(text) else parse(text)
+    if parsed is None or isinstance(parsed, ParseError):
+        return READS_NOTHING
+    references: dict[Reference, None] = {}
+    calls: set[str] = set()
+    opaque = False
+    pending: list[tuple[Node, bool, frozenset[str]]] = [(parsed.root, False, frozenset())]
+    while pending:
+        node, anywhere, local = pending.pop()
+        if reference := reference_in(node):
+            if anywhere:
+                references[reference._replace(scope=Scope.ANY)] = None
+            elif reference.scope is Scope.TARGET or reference.name not in local:
+                references[reference] = None
+            continue
+        if node.form is Form.CALL:
+            calls.add(node.label)
+            anywhere |= node.label in SCOPED_FUNCTIONS
+        elif node.form is Form.RECORD:
+            local |= {field.label.lower() for field in node.children}
+        if node.form in (Form.NAME, Form.ROOT_NAME) or (node.form is Form.CALL and node.label == "eval"):
+            opaque = True
+            references.update(dict.fromkeys(_likely_references(node.text)))
+        pending.extend((child, anywhere, local) for child in reversed(node.children))
+    timed = bool(calls & CLOCK_FUNCTIONS) or any(reference.name == CURRENT_TIME for reference in references)
+    return Summary(tuple(references), timed, "random" in calls, opaque)
+
+
+def reference_in(node: Node) -> Reference | None:
+    """The attribute that `node` names, if it is a plain `x`, `MY.x` or `TARGET.x`."""
+    if not is_reference(node):
+        return None
+    scope = _SCOPES[node.children[0].text.lower()] if node.children else Scope.UNSCOPED
+    return Reference(scope, node.label.lower(), node.label)
+
+
+def _likely_references(text: str) -> Iterator[Reference]:
+    """A guess at what an opaque expression reads: its words, those inside strings included."""
+    for word in re.findall(r"\b[A-Za-z_]\w*+(?!\s*\()", text, re.ASCII):
+        if word.lower() not in AD_NAMES and not match_literal(word):
+            yield Reference(Scope.ANY, word.lower(), word)

@@ -1,0 +1,1 @@
+"""One expression on one pair of ads, by HTCondor's own ClassAd library."""

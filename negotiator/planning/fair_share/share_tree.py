@@ -1,0 +1,95 @@
+"""The trees of claimants that the rounds of a plan are contested on."""
+
+import math
+from collections.abc import Iterable, Mapping
+
+from negotiator.accounting.ledger import Standing
+from negotiator.matching.single.evaluate import evaluate
+from negotiator.planning.state.usage import Usage
+from negotiator.planning.values.policy import Policy
+from negotiator.shares.amounts import Amount, simplest
+from negotiator.shares.entitlements import Claimant, Party, priority_weights
+from negotiator.shares.groups import ROOT, Group
+from negotiator.shares.quotas import Quota
+from protocol.ad import Ad
+
+ROOT_MEMBERS = Party("members", ROOT)
+
+
+class Claimants:
+    def __init__(
+        self, standings: Mapping[str, Standing], policy: Policy, quotas: Mapping[str, Quota], usage: Usage
+    ) -> None:
+        self._standings, self._policy, self._quotas, self._usage = standings, policy, quotas, usage
+        self._weights = dict(zip(standings, priority_weights([s.priority for s in standings.values()]), strict=True))
+        self.sort_keys = {group.name: self._sort_key(group) for group in policy.groups}
+
+    def weight(self, party: Party) -> Amount:
+        """Its size beside its siblings."""
+        if party.kind == "submitter":
+            return self._weights[party.name]
+        quota = self._quotas[party.name]
+        return simplest(quota.subtree if party.kind == "group" else quota.own)
+
+    def tree(self, wanted: Mapping[str, Amount], stops: Mapping[Party, Amount]) -> Claimant:
+        """Every submitter that holds or wants anything, under its group."""
+        holders = {party.name for party, held in self._usage.held.items() if party.kind == "submitter" and held}
+        nodes: dict[Party, Claimant] = {}
+        root = nodes[Party("group", ROOT)] = Claimant(Party("group", ROOT), weight=1)
+        for submitter in sorted(holders | wanted.keys()):
+            parent, (_, *above) = root, self._usage.parties(submitter)
+            for party in reversed(above):
+                if party not in nodes:
+                    nodes[party] = parent.adopt(self._branch(party, stops.get(party)))
+                parent = nodes[party]
+            parent.adopt(self._leaf(submitter, wanted.get(submitter, 0)))
+            if wanted.get(submitter):
+                self._hurry(parent)
+        return root
+
+    def flat(self, submitters: Iterable[str], wanted: Mapping[str, Amount]) -> Claimant:
+        """These submitters side by side, whatever their groups."""
+        root = Claimant(Party("group", ROOT), weight=1)
+        for submitter in sorted(submitters):
+            root.held += root.adopt(self._leaf(submitter, wanted[submitter])).held
+        return root
+
+    def _leaf(self, submitter: str, wanted: Amount) -> Claimant:
+        party, standing = Party("submitter", submitter), self._standings[submitter]
+        return Claimant(
+            party,
+            weight=self.weight(party),
+            cap=standing.ceiling,
+            precedence=standing.priority if self._policy.ignore_user_priorities else 0.0,
+            floor=standing.floor or 0,
+            held=self._usage.held[party],
+            wanted=wanted,
+        )
+
+    def _branch(self, party: Party, cap: Amount | None) -> Claimant:
+        quota = self.weight(party)
+        group = self._policy.groups.find(party.name)
+        if party.kind == "group" and group and not group.accept_surplus:
+            cap = quota
+        return Claimant(party, quota, quota, cap, precedence=math.inf, held=self._usage.held[party])
+
+    def _hurry(self, members: Claimant) -> None:
+        """A subtree is as early in the order as its earliest group that wants anything."""
+        name = members.party.name
+        # The default expression is holding over quota, which the contest keeps current by itself.
+        precedence = self.sort_keys[name] if self._policy.group_sort else float(name == ROOT)
+        for node in members.lineage():
+            node.precedence = min(node.precedence, precedence)
+
+    def _sort_key(self, group: Group) -> float:
+        quota, held = self._quotas[group.name].subtree, self._usage.held[Party("members", group.name)]
+        if self._policy.group_sort is None:
+            return 3.4e38 if group.name == ROOT else float(held / quota) if quota else 3.3e38
+        ad = Ad.of(
+            AccountingGroup=group.name,
+            GroupQuota=float(quota),
+            GroupResourcesInUse=float(held),
+            GroupResourcesAllocated=float(quota),
+        )
+        key = evaluate(self._policy.group_sort, ad)
+        return float(key) if isinstance(key, int | float) and math.isfinite(key) else 3.4e38

@@ -1,0 +1,1 @@
+"""Which slot: the search for one request's best slot. It reads the `PoolState` and never writes it."""

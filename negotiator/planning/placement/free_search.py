@@ -1,0 +1,148 @@
+"""Finding the best free slot for a request, again and again as slots go."""
+
+import heapq
+from typing import NamedTuple
+
+from negotiator.planning.placement.ranking import Ranker
+from negotiator.planning.placement.requests import Demand, Option, claim_on
+from negotiator.planning.state.candidates import Market, Mask
+from negotiator.planning.state.partitionable import Partitions
+from negotiator.planning.values.plan import Ranks
+
+_FIRST_WINDOW = 256
+_MOST_AHEAD = 8
+
+
+class _Entry(NamedTuple):
+    """Sorts best first."""
+
+    negated_ranks: tuple[float, ...]
+    spread: int
+    """Of equally ranked slots, the one with fewer grants comes first, unless filling is depth first."""
+    row: int
+    grants: int
+    """How many the slot had when it was ranked."""
+
+    @property
+    def ranks(self) -> Ranks:
+        pre_job, job, post_job = self.negated_ranks
+        return Ranks(-pre_job, -job, -post_job)
+
+
+class FreeSearch:
+    """Walks the slots once, in their advertised order. One that this plan has cut is ranked again when it comes up."""
+
+    def __init__(
+        self, demand: Demand, allowed: Mask, market: Market, partitions: Partitions, ranker: Ranker, depth_first: bool
+    ) -> None:
+        self._demand, self._allowed, self._market, self._partitions = demand, allowed, market, partitions
+        self._ranker, self._depth_first = ranker, depth_first
+        self._order = ranker.free_slots(demand.job)
+        self._restart(shun_crowds=bool(partitions.at))
+
+    def best(self) -> Option | None:
+        while True:
+            entry = self._first()
+            if entry is None:
+                if not (self._shun_crowds and self._partitions.crowded.any()):
+                    return None
+                self._restart(shun_crowds=False)
+            elif option := self._option(entry):
+                return option
+            else:
+                self._drop(entry.row)
+
+    def refuse(self, option: Option, and_dearer: bool) -> None:
+        """Never offer this slot again; with `and_dearer`, nor any where the job is known to weigh as much."""
+        market, row = self._market, option.row
+        if not and_dearer:
+            self._drop(row)
+        elif option.cut is None:
+            self._allowed = self._allowed & (market.partitionable | (market.weights < market.weights[row]))
+        elif self._demand.needs is None:
+            self._drop(row)
+        else:
+            self._allowed = self._allowed & ~self._partitions.priced_like(row)
+
+    def _restart(self, shun_crowds: bool) -> None:
+        self._shun_crowds = shun_crowds
+        self._looked_up_to = 0
+        self._ahead: list[_Entry] = []
+        """The slots before that position which were usable when looked at; the next is last."""
+        self._reranked: list[_Entry] = []
+
+    def _first(self) -> _Entry | None:
+        while True:
+            advertised = self._next_advertised()
+            if self._reranked and (advertised is None or self._reranked[0] < advertised):
+                entry = self._reranked[0]
+            elif advertised is None:
+                return None
+            else:
+                entry = advertised
+            usable = entry is advertised or self._is_usable(entry.row)
+            partition = self._partitions.at.get(entry.row)
+            if usable and (partition is None or len(partition.grants) == entry.grants):
+                return entry
+            self._drop(entry.row)
+            if usable and partition and self._partitions.has_room(entry.row, self._demand.needs):
+                again = self._ranked_again(entry, len(partition.grants))
+                heapq.heappush(self._reranked, again)
+                if again <= entry:
+                    return again
+
+    def _ranked_again(self, entry: _Entry, grants: int) -> _Entry:
+        if self._depth_first:
+            return entry._replace(grants=grants)
+        changes = self._partitions.at[entry.row].changes
+        negated_ranks = list(entry.negated_ranks)
+        for index, rank in self._ranker.after_changes(self._order, entry.row, changes):
+            negated_ranks[index] = -rank
+        return _Entry(tuple(negated_ranks), grants, entry.row, grants)
+
+    def _drop(self, row: int) -> None:
+        """`row` is the one that `_first` last looked at."""
+        if self._reranked and self._reranked[0].row == row:
+            heapq.heappop(self._reranked)
+        else:
+            self._ahead.pop()
+
+    def _is_usable(self, row: int) -> bool:
+        shunned = self._shun_crowds and self._partitions.crowded[row]
+        return bool(self._market.free[row] and self._allowed[row] and not shunned)
+
+    def _next_advertised(self) -> _Entry | None:
+        while self._ahead and not self._is_usable(self._ahead[-1].row):
+            self._ahead.pop()
+        return self._ahead[-1] if self._ahead or self._look_ahead() else None
+
+    def _look_ahead(self) -> bool:
+        """Finds the next few slots of the advertised order that are usable now, if there are any."""
+        order, window = self._order, _FIRST_WINDOW
+        while not self._ahead and (start := self._looked_up_to) < len(order.rows):
+            rows = order.rows[start : start + window]
+            usable = self._market.free.take(rows) & self._allowed.take(rows)
+            if self._shun_crowds:
+                usable &= ~self._partitions.crowded.take(rows)
+            if self._demand.needs:
+                self._partitions.keep_roomy(usable, rows, self._demand.needs)
+            found = usable.nonzero()[0][:_MOST_AHEAD]
+            window *= 4
+            if not len(found):
+                self._looked_up_to += len(rows)
+                continue
+            found = found[::-1] + start
+            self._looked_up_to = int(found[0]) + 1 if len(found) == _MOST_AHEAD else start + len(rows)
+            entries = zip((-order.ranks.take(found, 0)).tolist(), order.rows.take(found).tolist(), strict=True)
+            self._ahead = [_Entry(tuple(negated_ranks), 0, row, 0) for negated_ranks, row in entries]
+        return bool(self._ahead)
+
+    def _option(self, entry: _Entry) -> Option | None:
+        demand, row, ranks = self._demand, entry.row, entry.ranks
+        partition = self._partitions.at.get(row)
+        if partition is None:
+            return Option(row, ranks, claim_on(self._market, demand, row, self._market.slots[row].weight))
+        cut = self._partitions.cut(row, demand.job, demand.needs)
+        if cut is None or (partition.grants and not self._market.table.matches_one(demand.job, row, partition.changes)):
+            return None
+        return Option(row, ranks, claim_on(self._market, demand, row, self._partitions.weight(row, cut)), cut)

@@ -1,0 +1,80 @@
+"""The order of slots for a job: pre-job rank, job rank, post-job rank, vacancy, preemption rank, name."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from negotiator.matching.table import Changes, Side
+from negotiator.planning.state.candidates import Market, Numbers, Rows
+from negotiator.planning.values.policy import Ranking
+from protocol.ad import Ad
+
+_MOST_CACHED_ROWS = 4_000_000
+
+
+class _Rank(NamedTuple):
+    expression: str | None
+    my: Side
+    unusable: float
+
+
+class Ranked(NamedTuple):
+    """Rows, best first, and their three ranks in the same order."""
+
+    rows: Rows
+    ranks: Numbers
+    reads: tuple[frozenset[str], ...]
+    """The attributes that each of the three reads."""
+    job: Ad
+    """The first to have this order. It stands for the others, so that they share its evaluations."""
+
+
+class Ranker:
+    def __init__(self, market: Market, ranking: Ranking) -> None:
+        self._table = market.table
+        self._free_rows = np.flatnonzero(market.free)
+        self._ranks = (
+            _Rank(ranking.pre_job, Side.SLOT, -math.inf),
+            _Rank(None if ranking.ignore_job_ranks else "MY.Rank", Side.JOB, 0.0),
+            _Rank(ranking.post_job, Side.SLOT, -math.inf),
+        )
+        self._orders: dict[tuple[tuple[str, str | None], ...], Ranked] = {}
+
+    def free_slots(self, job: Ad) -> Ranked:
+        """All slots that were free when planning began. Jobs that agree on what the ranks read share one order."""
+        reads = tuple(self._table.reads(text or "0", job, my=my) for text, my, _ in self._ranks)
+        signature = tuple((name, job.text(name)) for name in sorted({"rank"}.union(*reads)))
+        if signature not in self._orders:
+            if len(self._orders) * len(self._free_rows) > _MOST_CACHED_ROWS:
+                del self._orders[next(iter(self._orders))]
+            ranks = self.of_rows(job, self._free_rows)
+            order = best_first(*ranks)
+            self._orders[signature] = Ranked(self._free_rows[order], ranks.T[order], reads, job)
+        return self._orders[signature]
+
+    def of_rows(self, job: Ad, rows: Rows) -> Numbers:
+        """The three ranks, one line of the array each."""
+        ranks = np.zeros((len(self._ranks), len(rows)))
+        for index, (text, my, unusable) in enumerate(self._ranks):
+            if text:
+                ranks[index] = or_else(self._table.numbers(text, job, rows, my=my), unusable)
+        return ranks
+
+    def after_changes(self, order: Ranked, row: int, changes: Changes) -> Iterator[tuple[int, float]]:
+        """Those ranks of a slot, by index, that read one of these changed attributes."""
+        for index, read in enumerate(order.reads):
+            if not read.isdisjoint(changes):
+                text, my, unusable = self._ranks[index]
+                value = self._table.value(text or "0", order.job, row, my=my, changes=changes)
+                yield index, float(value) if isinstance(value, (int, float)) and not math.isnan(value) else unusable
+
+
+def best_first(*keys: Numbers) -> Rows:
+    """Positions in descending order of the first key, then the next. Ties keep their order."""
+    return np.lexsort([-key for key in reversed(keys)])
+
+
+def or_else(numbers: Numbers, unusable: float) -> Numbers:
+    return np.where(np.isnan(numbers), unusable, numbers)

@@ -1,0 +1,140 @@
+"""The candidate slots of one plan, as rows of columns, and what the plan has done to them so far."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from negotiator.matching.columnar.vectors import factorize
+from negotiator.matching.table import SlotTable
+from negotiator.planning.state.attributes import PolicyAttributes, names_usage
+from negotiator.planning.values.policy import Policy
+from negotiator.planning.values.slots import Slot, SlotKey
+from negotiator.planning.values.snapshot import JobKind, Queue, Snapshot
+from protocol.ad import Ad
+
+Mask = NDArray[np.bool_]
+Rows = NDArray[np.intp]
+Numbers = NDArray[np.float64]
+MakeTable = Callable[[Sequence[Ad], int], SlotTable]
+
+
+def has_any(mask: Mask) -> bool:
+    """`mask.any()`, at a fifth of its cost."""
+    return bool(np.count_nonzero(mask))
+
+
+class Market:
+    """Rows are in order of slot name, so that the lowest row wins a tie.
+
+    A dynamic slot that no job can take is folded into its parent's row: whatever runs there next is cut from that.
+    """
+
+    def __init__(self, snapshot: Snapshot, policy: Policy, attributes: PolicyAttributes, make_table: MakeTable) -> None:
+        self.slots = sorted((slot for slot in snapshot.slots if is_candidate(slot, policy)), key=lambda slot: slot.key)
+        self.row_of = {slot.key: row for row, slot in enumerate(self.slots)}
+        self.ads = [slot.for_matching for slot in self.slots]
+        if policy.preemption.sibling_prefix:
+            self.ads = attributes.with_siblings(self.slots, self.ads, policy.preemption.sibling_prefix)
+        self.table = make_table(self.ads, snapshot.now)
+        self.weights = np.array([float(slot.weight) for slot in self.slots])
+        settled = (slot for slot in snapshot.slots if slot.settled) if policy.preemption.by_rank_only else ()
+        folded = [slot for slot in settled if slot.parent in self.row_of]
+        parents = np.array([self.row_of[slot.parent] for slot in folded if slot.parent], dtype=np.intp)
+        self.has_folded = np.bincount(parents, minlength=len(self.slots)) > 0
+        self.folded_weights = np.bincount(parents, [float(slot.weight) for slot in folded], len(self.slots))
+        self.unexamined = len(snapshot.slots) - len(self.slots) - len(folded)
+        self.partitionable = self.where(slot.partitionable for slot in self.slots)
+        self.occupied = self.where(slot.claimed for slot in self.slots) & ~self.partitionable
+        self.available = ~self.among(snapshot.unavailable)
+        self.free = self.available & ~self.occupied
+        """Slots that can take another job. Grants clear it."""
+        self.evictable = self.available & self.where(_is_evictable(slot, policy) for slot in self.slots)
+        self.attribute_names = frozenset().union(*{id(ad.positions): ad.positions for ad in self.ads}.values())
+        self.back_offs: dict[JobKind, dict[SlotKey, int]] = defaultdict(dict)
+        for kind, key, until in snapshot.back_offs:
+            if until > snapshot.now:
+                self.back_offs[kind][key] = until
+        self._reachable: dict[tuple[frozenset[int], str], Mask] = {}
+        self._routes = self.classes(map(_route, self.slots))
+        self._show_occupants(attributes, policy)
+
+    def where(self, truths: Iterable[bool]) -> Mask:
+        return np.fromiter(truths, dtype=np.bool_, count=len(self.slots))
+
+    def among(self, keys: Iterable[SlotKey]) -> Mask:
+        mask = np.zeros(len(self.slots), dtype=np.bool_)
+        mask[[self.row_of[key] for key in keys if key in self.row_of]] = True
+        return mask
+
+    def classes(self, values: Iterable[Hashable]) -> tuple[Rows, list[int]]:
+        """A code for each row, equal where the values are, and the first row of each code."""
+        codes, _ = factorize(list(values))
+        return codes, np.unique(codes, return_index=True)[1].tolist()
+
+    def reachable(self, queue: Queue) -> Mask:
+        """The slots that share an IP family with the schedd, and that no other schedd has claimed whole."""
+        key = _families(queue.address), queue.schedd
+        if key not in self._reachable:
+            codes, first_rows = self._routes
+            routes = (_route(self.slots[row]) for row in first_rows)
+            usable = [bool(families & key[0]) and holder in (None, queue.schedd) for families, holder in routes]
+            self._reachable[key] = np.array(usable, dtype=np.bool_)[codes]
+        return self._reachable[key]
+
+    def refresh_occupants(self) -> None:
+        """Bring the `Remote*` usage attributes up to date. Worth calling only before something reads them."""
+        for submitter, rows in self._rows_by_occupant.items():
+            current = self._attributes.of_occupant(submitter)
+            for name, text in current.items() - self._shown[submitter].items():
+                self.table.assign(name, rows, text)
+            self._shown[submitter] = current
+
+    def _show_occupants(self, attributes: PolicyAttributes, policy: Policy) -> None:
+        occupants = {row: slot.occupant.submitter for row, slot in enumerate(self.slots) if slot.occupant}
+        by_occupant = defaultdict(list)
+        for row, submitter in occupants.items():
+            by_occupant[submitter].append(row)
+        self._attributes = attributes
+        self._rows_by_occupant = {submitter: np.array(rows) for submitter, rows in by_occupant.items()}
+        self._shown = {submitter: attributes.of_occupant(submitter) for submitter in by_occupant}
+        rows = np.array(list(occupants), dtype=np.intp)
+        for name in next(iter(self._shown.values()), ()):
+            self.table.assign(name, rows, [self._shown[submitter][name] for submitter in occupants.values()])
+
+        def reads_usage(*expressions: str | None) -> bool:
+            return any(names_usage(self.table.reads(text, None)) for text in expressions if text)
+
+        self.matching_reads_usage = reads_usage("Requirements", "Rank", policy.ranking.pre_job, policy.ranking.post_job)
+        self.preemption_reads_usage = reads_usage(policy.preemption.requirements, policy.preemption.rank)
+
+
+def is_candidate(slot: Slot, policy: Policy) -> bool:
+    if not slot.claimed:
+        return True
+    if not slot.partitionable:
+        return policy.preemption.considered and not (slot.settled and policy.preemption.by_rank_only)
+    on_loan = "WorkingCM" in slot.ad and not policy.match_working_cm_slots
+    return slot.ad.boolean("WantMatching") is not False and not on_loan
+
+
+def _is_evictable(slot: Slot, policy: Policy) -> bool:
+    if slot.partitionable or slot.occupant is None or slot.ad.string("State") == "Preempting":
+        return False
+    return policy.preemption.early or (slot.ad.number("RetirementTimeRemaining") or 0) <= 0
+
+
+def _route(slot: Slot) -> tuple[frozenset[int], str | None]:
+    return _families(slot.key.address), slot.holder
+
+
+_IPV4, _IPV6, _EITHER = frozenset({4}), frozenset({6}), frozenset({4, 6})
+
+
+def _families(address: str) -> frozenset[int]:
+    """The IP families in a sinful string, where IPv6 hosts stand in brackets. An empty one rules nothing out."""
+    if "[" not in address:
+        return _IPV4 if address else _EITHER
+    listed = address.partition("addrs=")[2].partition("&")[0] or address.lstrip("<")
+    return _IPV6 if all(host.startswith("[") for host in listed.split("+")) else _EITHER

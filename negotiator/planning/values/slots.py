@@ -1,0 +1,134 @@
+"""What a slot ad says about its weight and who holds it."""
+
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+from negotiator.matching.single.own_value import own_value
+from negotiator.planning.values.policy import Weighing
+from negotiator.shares.amounts import Amount, exact
+from protocol.ad import Ad
+
+_RUNNING = ("AccountingGroup", "RemoteUser", "ConcurrencyLimits")
+_ARRIVING = ("PreemptingAccountingGroup", "PreemptingUser", "PreemptingConcurrencyLimits")
+_USE = ("PartitionableSlot", "DynamicSlot", "State", "Activity", "Rank", "CurrentRank", *_RUNNING, *_ARRIVING)
+ACCOUNTED = (*_USE, "EnteredCurrentState", "SlotWeight")
+"""All that matters about a claimed slot when nothing can preempt it."""
+
+_DYNAMIC_NAME = re.compile(r"([^@]*)_[0-9]+(@.*)?", re.DOTALL)
+_HEAVIEST = 10**15
+"""Far above any real weight, and low enough that no sum of usage leaves the range of a float."""
+
+
+class SlotKey(NamedTuple):
+    name: str
+    address: str
+
+    @classmethod
+    def of(cls, ad: Ad) -> "SlotKey":
+        return cls(ad.string("Name") or "", ad.string("StartdIpAddr") or ad.string("MyAddress") or "")
+
+
+class Claim(NamedTuple):
+    """One submitter's hold on some weight and some limit units."""
+
+    submitter: str
+    weight: Amount
+    limits: str = ""
+
+
+class Slot(NamedTuple):
+    key: SlotKey
+    ad: Ad
+    """As advertised, with the `SlotWeight` that is in force."""
+    weight: Amount
+    """For a partitionable slot, the weight of what is left of it."""
+    parent: SlotKey | None
+    """The partitionable slot that a dynamic one was cut from."""
+    partitionable: bool
+    claimed: bool
+    running: Claim | None
+    arriving: Claim | None
+    """The claim that is waiting for `running` to be evicted."""
+    settled: bool
+    """A claimed dynamic slot whose `Rank` is a constant, and so puts no job above the one it runs."""
+
+    @property
+    def occupant(self) -> Claim | None:
+        """The claim that a further preemption would displace."""
+        return self.arriving or self.running
+
+    @property
+    def can_be_held(self) -> bool:
+        """Whether a schedd may claim this partitionable slot itself. It then keeps its id and has no leftovers."""
+        return self.partitionable and "MaxClaimTime" in self.ad
+
+    @property
+    def holder(self) -> str | None:
+        """The schedd that has claimed this partitionable slot itself, and that alone may cut it."""
+        return self.ad.string("RemoteScheddName") if self.partitionable and self.claimed else None
+
+    @property
+    def for_matching(self) -> Ad:
+        replacement = self.ad.text("NegotiatorRequirements")
+        return self.ad if replacement is None else self.ad.updated({"Requirements": replacement})
+
+    @property
+    def claimable(self) -> bool:
+        """False for a slot that is matched only to say that it is wanted, such as a sleeping machine's."""
+        return not self.ad.boolean("Offline") and self.ad.boolean("WantClaiming") is not False
+
+
+def read_slot(ad: Ad, weighing: Weighing) -> Slot:
+    value = None if weighing.forced else own_value(ad, "SlotWeight")
+    if not isinstance(value, int | float):
+        ad = ad.updated({"SlotWeight": weighing.expression})
+        value = own_value(ad, "SlotWeight")
+    if not weighing.use_weights:
+        value = own_value(ad, "Cpus") if ad.boolean("PartitionableSlot") else 1
+    key, weight = SlotKey.of(ad), usable_weight(value)
+    return Slot(key, ad, weight, _parent(ad, key), *_use(ad.pick(_USE), weight, weighing.discount_suspended))
+
+
+def is_brief(ad: Ad) -> bool:
+    """Whether it was fetched for accounting only."""
+    return "requirements" not in ad.positions
+
+
+def usable_weight(value: object) -> Amount:
+    """An evaluated `SlotWeight`. As in stock, one that is negative or no number counts as 1; so does an absurd one."""
+    weight = exact(value)
+    return weight if weight is not None and 0 <= weight <= _HEAVIEST else 1
+
+
+class _Use(NamedTuple):
+    partitionable: bool
+    claimed: bool
+    running: Claim | None
+    arriving: Claim | None
+    settled: bool
+
+
+@lru_cache(maxsize=2048)
+def _use(texts: tuple[str | None, ...], weight: Amount, discount_suspended: bool) -> _Use:
+    """Many slots are used alike, and then share their claims."""
+    ad = Ad({name: text for name, text in zip(_USE, texts, strict=True) if text is not None})
+    partitionable, claimed = ad.boolean("PartitionableSlot") is True, ad.string("State") in ("Claimed", "Preempting")
+    # What is left of a claimed partitionable slot is still free, although its ad names whoever cut it last.
+    if partitionable or not claimed:
+        return _Use(partitionable, claimed, None, None, False)
+    discounted = discount_suspended and ad.string("Activity") == "Suspended"
+    running, arriving = _claim(ad, *_RUNNING, 0 if discounted else weight), _claim(ad, *_ARRIVING, weight)
+    rank = ad.number("Rank") if "Rank" in ad else 0
+    is_top = rank is not None and rank <= (ad.number("CurrentRank") or 0)
+    return _Use(False, True, running, arriving, is_top and not arriving and ad.boolean("DynamicSlot") is True)
+
+
+def _claim(ad: Ad, group: str, user: str, limits: str, weight: Amount) -> Claim | None:
+    submitter = ad.string(group) or ad.string(user)
+    return Claim(submitter, weight, (ad.string(limits) or "").lower()) if submitter else None
+
+
+def _parent(ad: Ad, key: SlotKey) -> SlotKey | None:
+    found = _DYNAMIC_NAME.fullmatch(key.name) if ad.boolean("DynamicSlot") else None
+    return SlotKey(found[1] + (found[2] or ""), key.address) if found else None

@@ -1,0 +1,112 @@
+"""The inputs of one plan. The same snapshot and policy always give the same plan."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import NamedTuple
+
+from negotiator.accounting.ledger import Standing
+from negotiator.planning.values.slots import Claim, Slot, SlotKey
+from negotiator.shares.carries import Carry
+from negotiator.shares.entitlements import Party
+from protocol.ad import Ad, integer_in
+
+PRIORITY_ATTRIBUTES = ("PreJobPrio1", "PreJobPrio2", "JobPrio", "PostJobPrio1", "PostJobPrio2")
+"""What a schedd sorts one submitter's jobs by, each descending."""
+_IDENTIFYING = ("ClusterId", "ProcId", "AutoClusterId", "_condor_RESOURCE_COUNT")
+
+
+class Queue(NamedTuple):
+    """One submitter's jobs at one schedd."""
+
+    submitter: str
+    schedd: str
+    address: str
+
+    @property
+    def is_parallel(self) -> bool:
+        return self.submitter.startswith("DedicatedScheduler@")
+
+
+class JobId(NamedTuple):
+    cluster: int
+    proc: int
+
+    def __str__(self) -> str:
+        return f"{self.cluster}.{self.proc}"
+
+
+class JobKind(NamedTuple):
+    """The jobs of one queue that look alike to the negotiator."""
+
+    queue: Queue
+    autocluster: int
+
+
+@dataclass(slots=True, eq=False)
+class Request:
+    """A run of like jobs that stand next to each other in a schedd's order."""
+
+    kind: JobKind
+    position: int
+    ad: Ad
+    job: JobId
+    """The first job of the run."""
+    count: int
+    priority: tuple[int, ...]
+    queue: Queue = field(init=False)
+    submitter: str = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.queue, self.submitter = self.kind.queue, self.kind.queue.submitter
+
+    @classmethod
+    def read(cls, queue: Queue, position: int, ad: Ad) -> "Request":
+        cluster, proc, autocluster, count = _integers(ad.pick(_IDENTIFYING), -1)
+        priority = _priority(ad.pick(PRIORITY_ATTRIBUTES))
+        return cls(JobKind(queue, autocluster), position, ad, JobId(cluster, proc), max(1, count), priority)
+
+
+class InFlight(NamedTuple):
+    """A match that was sent, and whose outcome the slot ads do not show yet."""
+
+    slot: SlotKey
+    claim: Claim
+    victims: tuple[SlotKey, ...] = ()
+    acknowledged: bool = True
+    """False if the schedd fell silent: the match then costs no share, but still counts against caps."""
+
+
+class BackOff(NamedTuple):
+    """Jobs of this kind stay away from this slot, which refused one of them."""
+
+    kind: JobKind
+    slot: SlotKey
+    until: int
+
+
+@dataclass(frozen=True, slots=True)
+class Snapshot:
+    now: int
+    slots: Sequence[Slot]
+    requests: Sequence[Request]
+    standings: Mapping[str, Standing]
+    """For every submitter that asks for or holds anything."""
+    unavailable: frozenset[SlotKey] = frozenset()
+    """Slots that cannot be offered now: they have no fresh claim id, or are about to shut down."""
+    in_flight: Sequence[InFlight] = ()
+    back_offs: Sequence[BackOff] = ()
+    carries: Mapping[Party, Carry] = field(default_factory=dict)
+    passed_over: Mapping[Party, int] = field(default_factory=dict)
+    """For each party that the last plan left waiting, the grants that have gone to others since its own last."""
+    overdue: frozenset[JobKind] = frozenset()
+    """What the last cycle had no time to look at. It is looked at first."""
+
+
+def _integers(texts: Sequence[str | None], default: int) -> list[int]:
+    return [default if text is None or (value := integer_in(text)) is None else value for text in texts]
+
+
+@lru_cache(maxsize=256)
+def _priority(texts: tuple[str | None, ...]) -> tuple[int, ...]:
+    return tuple(_integers(texts, 0))

@@ -1,0 +1,1 @@
+"""Sockets, and the framed messages that HTCondor sends over them."""
