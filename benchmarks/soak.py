@@ -19,7 +19,7 @@ from negotiator.lab.layout import pslot, static
 from negotiator.lab.model.pool import ModelPool
 from negotiator.lab.pool import Pool
 from negotiator.lab.releases import find_release
-from negotiator.matchmaker.matchmaker import Books
+from negotiator.matchmaker.matchmaker import Matchmaker
 from negotiator.planning import check
 from protocol.ad import literal
 
@@ -87,8 +87,8 @@ def modelled(cycles: int, folder: Path) -> Soak:
     soak, chance = Soak(), random.Random(0)
     preemption = {"PREEMPTION_REQUIREMENTS": "RemoteUserPrio > 2 * SubmitterUserPrio", "PRIORITY_HALFLIFE": "300"}
     pool = ModelPool(Config(_KNOBS | preemption))
-    accountant = Accountant(Journal(folder / "Accountantnew.log", _JOURNAL_BYTES), pool.books.ledger.rules)
-    pool.books = Books(accountant.ledger)
+    accountant = Accountant(Journal(folder / "Accountantnew.log", _JOURNAL_BYTES), pool.matchmaker.ledger.rules)
+    pool.matchmaker = Matchmaker(accountant.ledger)
     for cycle in range(cycles):
         lags = chance.random() < 0.2
         if not lags:
@@ -154,7 +154,7 @@ def real(minutes: float, htcondor: str | None) -> Soak:
 
 
 def _saved_ledger(journal: Path) -> Ledger:
-    rules = ModelPool(Config(_KNOBS)).books.ledger.rules
+    rules = ModelPool(Config(_KNOBS)).matchmaker.ledger.rules
     return Ledger(rules, Journal(journal, _JOURNAL_BYTES, read_only=True).table)
 
 

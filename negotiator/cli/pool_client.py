@@ -48,7 +48,7 @@ class Daemon(NamedTuple):
     is_ours: bool
 
 
-class Reach:
+class PoolClient:
     def __init__(self, pool: str | None, timeout: float) -> None:
         divert_warnings(warn)
         self.config: Config = ConfigSource.find(subsystem="TOOL").load()

@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from negotiator.cli.pool_client import USUAL_TIMEOUT, NegotiatorOption, PoolOption, Reach, TimeoutOption
+from negotiator.cli.pool_client import USUAL_TIMEOUT, NegotiatorOption, PoolClient, PoolOption, TimeoutOption
 from negotiator.cli.survey import Survey, survey
 from negotiator.cli.terminal import NOT_MET, JsonOption, out, print_json, progress, warn
 from negotiator.insight.recording import writer
@@ -40,9 +40,9 @@ def record(
     if output.exists() and not output.is_file():
         raise typer.BadParameter(f"{output} is not a regular file")
     with progress() as tell:
-        reach = Reach(pool, timeout)
-        surveyed = asyncio.run(survey(reach, negotiator, tell)) if from_pool else None
-        size = asyncio.run(_save(_written(surveyed) if surveyed else _received(reach, negotiator), output, tell))
+        pool_client = PoolClient(pool, timeout)
+        surveyed = asyncio.run(survey(pool_client, negotiator, tell)) if from_pool else None
+        size = asyncio.run(_save(_written(surveyed) if surveyed else _received(pool_client, negotiator), output, tell))
     failures = surveyed.failures if surveyed else []
     for failure in failures:
         warn(f"a schedd's jobs are missing: {failure}")
@@ -54,8 +54,8 @@ def record(
         raise typer.Exit(NOT_MET)
 
 
-async def _received(reach: Reach, name: str | None) -> AsyncIterator[bytes]:
-    async for piece in reach.pieces(await reach.our_negotiator(name), Command.GET_RECORDING):
+async def _received(pool_client: PoolClient, name: str | None) -> AsyncIterator[bytes]:
+    async for piece in pool_client.pieces(await pool_client.our_negotiator(name), Command.GET_RECORDING):
         yield piece
 
 

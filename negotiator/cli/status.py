@@ -4,7 +4,7 @@ import asyncio
 from dataclasses import asdict
 
 from negotiator.cli.answers import print_tables
-from negotiator.cli.pool_client import USUAL_TIMEOUT, NegotiatorOption, PoolOption, Reach, TimeoutOption
+from negotiator.cli.pool_client import USUAL_TIMEOUT, NegotiatorOption, PoolClient, PoolOption, TimeoutOption
 from negotiator.cli.terminal import JsonOption, err, out, print_json
 from negotiator.insight.answers import Status
 from negotiator.insight.tables import cycle_line, status_tables
@@ -22,7 +22,7 @@ def status(
     Amounts are in slot weight, and waiting is in jobs. Exits with 2 if the negotiator could not be asked.
     """
     with err.status("Asking the negotiator"):
-        answer = asyncio.run(_ask(Reach(pool, timeout), negotiator))
+        answer = asyncio.run(_ask(PoolClient(pool, timeout), negotiator))
     if as_json:
         print_json(asdict(answer))
     else:
@@ -30,5 +30,5 @@ def status(
         print_tables(status_tables(answer))
 
 
-async def _ask(reach: Reach, name: str | None) -> Status:
-    return await reach.ask(await reach.our_negotiator(name), Status, Command.GET_CYCLE_STATUS)
+async def _ask(pool_client: PoolClient, name: str | None) -> Status:
+    return await pool_client.ask(await pool_client.our_negotiator(name), Status, Command.GET_CYCLE_STATUS)

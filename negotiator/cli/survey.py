@@ -8,7 +8,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from negotiator.accounting.ledger import Ledger
-from negotiator.cli.pool_client import Daemon, Reach, query_for
+from negotiator.cli.pool_client import Daemon, PoolClient, query_for
 from negotiator.config.accounting import rules_from
 from negotiator.config.config import Config
 from negotiator.config.knobs import DEFAULTS
@@ -20,7 +20,7 @@ from negotiator.insight.jobs import ACCOUNT_ATTRIBUTES, IS_MATCHED_SINGLY, accou
 from negotiator.insight.recording.format import MOST_ADS
 from negotiator.lab.progress import Progress
 from negotiator.matching.language.external import Formulas
-from negotiator.matchmaker.matchmaker import Books
+from negotiator.matchmaker.matchmaker import Matchmaker
 from negotiator.planning.values.policy import Policy
 from negotiator.planning.values.slots import read_slot
 from negotiator.planning.values.snapshot import Queue, Request, Snapshot
@@ -42,29 +42,31 @@ class Survey(NamedTuple):
     """One for each schedd that did not answer, whose jobs are missing."""
 
 
-async def survey(reach: Reach, negotiator_name: str | None, tell: Progress) -> Survey:
-    negotiator = await reach.negotiator(negotiator_name)
+async def survey(pool_client: PoolClient, negotiator_name: str | None, tell: Progress) -> Survey:
+    negotiator = await pool_client.negotiator(negotiator_name)
     tell("Reading the negotiator's knobs and priorities")
-    config = await _configuration(reach, negotiator)
+    config = await _configuration(pool_client, negotiator)
     policy, settings = policy_from(config), settings_from(config)
-    ledger = await _ledger(reach, negotiator, config, policy)
+    ledger = await _ledger(pool_client, negotiator, config, policy)
     tell("Reading the slots")
-    ads = await reach.ads(Command.QUERY_STARTD_ADS, "Machine", settings.slot_constraint)
+    ads = await pool_client.ads(Command.QUERY_STARTD_ADS, "Machine", settings.slot_constraint)
     slots = list({slot.key: slot for slot in (read_slot(ad, policy.weighing) for ad in ads) if slot.key.name}.values())
     tell("Reading the idle jobs")
-    ads = await reach.ads(Command.QUERY_SUBMITTOR_ADS, "Submitter", settings.submitter_constraint)
+    ads = await pool_client.ads(Command.QUERY_SUBMITTOR_ADS, "Submitter", settings.submitter_constraint)
     submitters = [each for each in read_submitters(ads, settings) if each.idle_jobs]
     attributes = [*significant_attributes(slots, policy, settings, Formulas()).split(","), *_ALWAYS_SIGNIFICANT]
-    jobs, failures = await _idle_jobs(reach, submitters, settings.job_constraint, attributes)
+    jobs, failures = await _idle_jobs(pool_client, submitters, settings.job_constraint, attributes)
     requests = [request for queue, each in jobs.items() for request in _runs(queue, each)]
-    return Survey(Books(ledger).snapshot(slots, requests, unavailable=(), now=int(time.time())), config, failures)
+    return Survey(Matchmaker(ledger).snapshot(slots, requests, unavailable=(), now=int(time.time())), config, failures)
 
 
-async def _configuration(reach: Reach, negotiator: Daemon) -> Config:
+async def _configuration(pool_client: PoolClient, negotiator: Daemon) -> Config:
     """The knobs in force in the running negotiator, which this host's files need not share."""
 
     async def ask(question: str) -> list[str]:
-        with await reach.client.connect(negotiator.address, Command.DC_CONFIG_VAL, timeout=reach.timeout) as stream:
+        with await pool_client.client.connect(
+            negotiator.address, Command.DC_CONFIG_VAL, timeout=pool_client.timeout
+        ) as stream:
             await stream.send(question)
             reply = await stream.receive()
         strings = [reply.string()]
@@ -77,9 +79,9 @@ async def _configuration(reach: Reach, negotiator: Daemon) -> Config:
     return Config({name: (await ask(name))[0] for name in wanted})
 
 
-async def _ledger(reach: Reach, negotiator: Daemon, config: Config, policy: Policy) -> Ledger:
+async def _ledger(pool_client: PoolClient, negotiator: Daemon, config: Config, policy: Policy) -> Ledger:
     ledger = Ledger(rules_from(config, policy.groups))
-    accountant = Collectors(reach.client, [Address.parse(negotiator.address)], reach.timeout)
+    accountant = Collectors(pool_client.client, [Address.parse(negotiator.address)], pool_client.timeout)
     for ad in await accountant.query(Command.QUERY_ACCOUNTING_ADS, query_for("Accounting")):
         if (name := ad.string("Name")) and (factor := ad.number("PriorityFactor")):
             bounds = {bound: value for bound in ("Floor", "Ceiling") if (value := ad.integer(bound)) is not None}
@@ -88,13 +90,13 @@ async def _ledger(reach: Reach, negotiator: Daemon, config: Config, policy: Poli
 
 
 async def _idle_jobs(
-    reach: Reach, submitters: Sequence[Submitter], constraint: str | None, attributes: Sequence[str]
+    pool_client: PoolClient, submitters: Sequence[Submitter], constraint: str | None, attributes: Sequence[str]
 ) -> tuple[dict[Queue, list[Ad]], list[str]]:
     """A schedd adds the attributes that those asked for refer to."""
     queues = {(each.queue.address, each.owner.rpartition("@")[0]): each.queue for each in submitters}
     addresses = sorted({address for address, _ in queues})
     wanted = f"{IS_MATCHED_SINGLY} && ({constraint or 'true'})"
-    answers = await reach.jobs(addresses, wanted, [*_IDS, *ACCOUNT_ATTRIBUTES, *attributes], MOST_ADS)
+    answers = await pool_client.jobs(addresses, wanted, [*_IDS, *ACCOUNT_ATTRIBUTES, *attributes], MOST_ADS)
     jobs: dict[Queue, list[Ad]] = defaultdict(list)
     for address, answer in zip(addresses, answers, strict=True):
         for job in [] if isinstance(answer, ProtocolError) else answer:

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from negotiator.cli.answers import print_tables
-from negotiator.cli.pool_client import USUAL_TIMEOUT, Daemon, NegotiatorOption, PoolOption, Reach, TimeoutOption
+from negotiator.cli.pool_client import USUAL_TIMEOUT, Daemon, NegotiatorOption, PoolClient, PoolOption, TimeoutOption
 from negotiator.cli.terminal import JsonOption, err, out, print_json
 from negotiator.daemon.insight.wire import encode_question
 from negotiator.insight.answers import Explanation
@@ -43,7 +43,7 @@ def why(
     """
     question = _question(job, submitter, group, schedd)
     with err.status("Asking the negotiator"):
-        explanation = asyncio.run(_explain(Reach(pool, timeout), negotiator, question, may_be_local=not pool))
+        explanation = asyncio.run(_explain(PoolClient(pool, timeout), negotiator, question, may_be_local=not pool))
     if as_json:
         return print_json(asdict(explanation))
     out.print(printable(f"{explanation.subject}: {explanation.cause.text}"), style="bold", soft_wrap=True)
@@ -64,28 +64,28 @@ def _question(job: str | None, submitter: str | None, group: str | None, schedd:
     return Job(job_id, schedd)
 
 
-async def _explain(reach: Reach, name: str | None, question: Question, may_be_local: bool) -> Explanation:
-    negotiator = await reach.our_negotiator(name)
+async def _explain(pool_client: PoolClient, name: str | None, question: Question, may_be_local: bool) -> Explanation:
+    negotiator = await pool_client.our_negotiator(name)
     if isinstance(question, Job):
-        question = await _locate(reach, question, may_be_local)
-    explanation = await reach.ask(negotiator, Explanation, Command.EXPLAIN, *encode_question(question))
+        question = await _locate(pool_client, question, may_be_local)
+    explanation = await pool_client.ask(negotiator, Explanation, Command.EXPLAIN, *encode_question(question))
     if isinstance(question, Job) and not (question.ad or explanation.match):
         raise Unknown(f"{explanation.subject} has left the queue since the last cycle")
     return explanation
 
 
-async def _locate(reach: Reach, job: Job, may_be_local: bool) -> Job:
+async def _locate(pool_client: PoolClient, job: Job, may_be_local: bool) -> Job:
     """A job that is in no queue has no ad, but may still be among the latest matches."""
-    schedds = await reach.schedds(job.schedd)
-    local = [each for each in schedds if may_be_local and reach.is_local(each)]
+    schedds = await pool_client.schedds(job.schedd)
+    local = [each for each in schedds if may_be_local and pool_client.is_local(each)]
     others = [each for each in schedds if each not in local]
     gone = Job(job.id, schedds[0].name if len(schedds) == 1 else None)
-    return await _find(reach, job.id, local) or await _find(reach, job.id, others) or gone
+    return await _find(pool_client, job.id, local) or await _find(pool_client, job.id, others) or gone
 
 
-async def _find(reach: Reach, job: JobId, schedds: list[Daemon]) -> Job | None:
+async def _find(pool_client: PoolClient, job: JobId, schedds: list[Daemon]) -> Job | None:
     constraint = f"ClusterId == {job.cluster} && ProcId == {job.proc}"
-    answers = await reach.jobs([each.address for each in schedds], constraint, JOB_ATTRIBUTES, limit=1)
+    answers = await pool_client.jobs([each.address for each in schedds], constraint, JOB_ATTRIBUTES, limit=1)
     found = [
         Job(job, schedd.name, ads[0])
         for schedd, ads in zip(schedds, answers, strict=True)

@@ -12,8 +12,8 @@ from negotiator.matching.language.syntax import parse_error
 from negotiator.matching.table import Side, SlotTable, terms
 from negotiator.planning.placement.ranking import Ranker, best_first
 from negotiator.planning.state.attributes import PolicyAttributes
-from negotiator.planning.state.candidates import Market, Mask
-from negotiator.planning.state.partitionable import Partitions
+from negotiator.planning.state.candidates import CandidateSlots, Mask
+from negotiator.planning.state.partitionable import PartitionableSlots
 from negotiator.planning.state.usage import Usage
 from negotiator.planning.values.plan import Grant, Plan, Ranks, Vacancy
 from negotiator.planning.values.policy import Policy
@@ -43,7 +43,7 @@ class Inspection:
     def __init__(self, snapshot: Snapshot, policy: Policy, plan: Plan) -> None:
         self._now, self._policy, self._plan = snapshot.now, policy, plan
         self._attributes = PolicyAttributes(snapshot, policy, plan.quotas, Usage(snapshot, policy, plan.quotas))
-        self._market = Market(snapshot, policy, self._attributes, SlotTable)
+        self._candidates = CandidateSlots(snapshot, policy, self._attributes, SlotTable)
 
     def clauses(self, request: Request) -> list[ClauseCount]:
         """Of very many clauses, only the first that rule out a slot."""
@@ -56,15 +56,15 @@ class Inspection:
         if usable < found[-1].remaining:
             found.append(ClauseCount("slot", "(shares an IP family with the schedd; no other schedd holds it)", usable))
         if len(found) > MOST_CLAUSES:
-            before = [len(self._market.slots), *(clause.remaining for clause in found)]
+            before = [len(self._candidates.slots), *(clause.remaining for clause in found)]
             found = [clause for clause, earlier in zip(found, before, strict=False) if clause.remaining < earlier]
         return found[:MOST_CLAUSES]
 
     def suitable_slots(self, request: Request) -> set[SlotKey]:
         """Those that match, or would if they were empty."""
         job = self._job(request)
-        rows = np.flatnonzero(self._matching(request, job) | self._partitions.match_if_drained(job))
-        return {self._market.slots[row].key for row in rows.tolist()}
+        rows = np.flatnonzero(self._matching(request, job) | self._pslots.match_if_drained(job))
+        return {self._candidates.slots[row].key for row in rows.tolist()}
 
     def rivals(self, grant: Grant) -> tuple[list[RankedSlot], str]:
         """The best few slots beside the one granted, down to the best that was still to be had; and what beat it."""
@@ -80,14 +80,14 @@ class Inspection:
 
     def _others(self, grant: Grant) -> Iterator[tuple[str, tuple[float, ...], str | None]]:
         """The other matching slots, best first, each with its ranks and what kept it from the job, if anything."""
-        market = self._market
+        candidates = self._candidates
         rows = np.flatnonzero(self._matching(grant.request, grant.job))
-        ranks = Ranker(market, self._policy.ranking).of_rows(grant.job, rows)
+        ranks = Ranker(candidates, self._policy.ranking).of_rows(grant.job, rows)
         earlier = islice(self._plan.grants, self._plan.grants.index(grant))
         taken = {each.slot.key: each.claim.submitter for each in earlier}
-        refused = market.back_offs.get(grant.request.kind, {})
+        refused = candidates.back_offs.get(grant.request.kind, {})
         for at in best_first(*ranks).tolist():
-            slot = market.slots[rows[at]]
+            slot = candidates.slots[rows[at]]
             if slot.key == grant.slot.key:
                 continue
             obstacle = None
@@ -95,32 +95,32 @@ class Inspection:
                 obstacle = f"just given to {taken[slot.key]}"
             elif slot.key in refused:
                 obstacle = "refused such a job lately"
-            elif market.occupied[rows[at]]:
+            elif candidates.occupied[rows[at]]:
                 obstacle = f"in use by {slot.occupant.submitter}" if slot.occupant else "in use"
-            elif not market.available[rows[at]]:
+            elif not candidates.available[rows[at]]:
                 obstacle = "was promised already, or had no claim id"
             yield slot.key.name, tuple(ranks[:, at].tolist()), obstacle
 
     def _job(self, request: Request) -> Ad:
-        return request.ad.updated(self._attributes.of_submitter(request.submitter, regrouped=False))
+        return request.ad.updated(self._attributes.of_submitter(request.submitter, autoregroup=False))
 
     def _matching(self, request: Request, job: Ad) -> Mask:
-        return self._market.table.matches(job) & self._market.reachable(request.queue)
+        return self._candidates.table.matches(job) & self._candidates.reachable(request.queue)
 
     @cached_property
-    def _partitions(self) -> Partitions:
-        return Partitions(self._market, self._policy.weighing, self._now)
+    def _pslots(self) -> PartitionableSlots:
+        return PartitionableSlots(self._candidates, self._policy.weighing, self._now)
 
     @cached_property
     def _by_clauses(self) -> SlotTable:
-        """The market's table. Spelling Requirements out changes no match.
+        """The candidates's table. Spelling Requirements out changes no match.
 
         A full partitionable slot counts as empty where it stands for its dynamic slots.
         """
-        market, partitions = self._market, self._partitions
-        market.table.assign("Requirements", None, list(map(_spelt_out, market.ads)))
-        partitions.show_drained(market.table, {row: row for row in partitions.full if market.has_folded[row]})
-        return market.table
+        candidates, pslots = self._candidates, self._pslots
+        candidates.table.assign("Requirements", None, list(map(_spelt_out, candidates.ads)))
+        pslots.show_drained(candidates.table, {row: row for row in pslots.full if candidates.counts_children[row]})
+        return candidates.table
 
 
 def ranked_slot(name: str, ranks: Sequence[float], outcome: str) -> RankedSlot:

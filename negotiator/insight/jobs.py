@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from negotiator.insight.answers import Cause
 from negotiator.insight.cycle import FinishedCycle
-from negotiator.planning.values.snapshot import JobId, JobKind, Queue, Request
+from negotiator.planning.values.snapshot import AutoCluster, JobId, Queue, Request
 from protocol.ad import Ad
 
 IDLE = 1
@@ -72,7 +72,7 @@ def runs_like(job: Job, queue: Queue | None, requests: Iterable[Request]) -> lis
     at_schedd = [request for request in requests if job.schedd in (None, request.queue.schedd)]
     kind = next((request.kind for request in at_schedd if request.job == job.id), None)
     if not kind and queue and job.ad and (autocluster := job.ad.integer("AutoClusterId")) is not None:
-        kind = JobKind(queue, autocluster)
+        kind = AutoCluster(queue, autocluster)
     runs = sorted((request for request in at_schedd if request.kind == kind), key=lambda request: request.job)
     return runs[max(0, sum(run.job <= job.id for run in runs) - 1) :]
 

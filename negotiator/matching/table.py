@@ -12,23 +12,23 @@ from negotiator.matching.columnar.dependencies import Reads, Side
 from negotiator.matching.columnar.engine import Engine
 from negotiator.matching.columnar.functions import Library
 from negotiator.matching.columnar.problems import Problem, ProblemLog
-from negotiator.matching.columnar.row_evaluator import Changes, WhatIf
-from negotiator.matching.columnar.row_sets import WholeFrame
-from negotiator.matching.columnar.subexpressions import Memo, Site
+from negotiator.matching.columnar.row_evaluator import Changes, RowEvaluator
+from negotiator.matching.columnar.row_sets import AllRows
+from negotiator.matching.columnar.subexpressions import Subexpression, SubexpressionCache
 from negotiator.matching.columnar.vectors import NONE, Mask, Rows, Vector, both, either
 from negotiator.matching.language.scalars import Compound, Special, Value, is_true, match_literal, to_number, to_python
 from negotiator.matching.language.syntax import ParseError, conjuncts, parse
 from negotiator.matching.single.cache import BoundedCache
 from negotiator.matching.single.evaluate import BOTH_REQUIREMENTS, EvaluationCache
-from negotiator.matching.single.sandbox_failures import Offences
+from negotiator.matching.single.sandbox_failures import SandboxFailures
 from protocol.ad import Ad, literal
 
 __all__ = ["Changes", "Clause", "EvaluationCache", "Problem", "Rows", "Side", "SlotTable", "Tables"]
 
 _REQUIREMENTS = "MY.Requirements"
 _NO_JOB = Ad()
-_MEMO_BYTES, _MEMO_BYTES_PER_ROW = 6 << 20, 2048
-_MOST_WHAT_IFS = 512
+_CACHE_BYTES, _CACHE_BYTES_PER_ROW = 6 << 20, 2048
+_MOST_ROW_EVALUATORS = 512
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,19 +51,19 @@ class SlotTable:
         self._columns = columns = ads if isinstance(ads, Columns) else Columns(ads)
         self._ads, self._now = columns.ads, now
         self._cache = EvaluationCache() if cache is None else cache
-        self._frame = WholeFrame(columns)
+        self._row_set = AllRows(columns)
         self._problems = ProblemLog(self._ads)
-        capacity = _MEMO_BYTES + _MEMO_BYTES_PER_ROW * len(self._ads)
-        self._memo = Memo(capacity)
-        self._offences = Offences(self._ads)
-        library = Library(now, self._cache, self._problems, self._offences)
-        self._engine = Engine(now, library, self._memo, self._problems)
+        capacity = _CACHE_BYTES + _CACHE_BYTES_PER_ROW * len(self._ads)
+        self._parts = SubexpressionCache(capacity)
+        self._failures = SandboxFailures(self._ads)
+        library = Library(now, self._cache, self._problems, self._failures)
+        self._engine = Engine(now, library, self._parts, self._problems)
         self._results: BoundedCache[tuple[Rows | None, NDArray[Any]]] = BoundedCache(capacity // 2, _result_bytes)
-        self._reads = Reads(self._frame)
-        self._what_ifs: dict[Hashable, WhatIf] = {}
+        self._reads = Reads(self._row_set)
+        self._row_evaluators: dict[Hashable, RowEvaluator] = {}
 
     def __del__(self) -> None:
-        self._frame.release()
+        self._row_set.release()
 
     def __len__(self) -> int:
         return len(self._ads)
@@ -79,22 +79,22 @@ class SlotTable:
 
     def ad(self, row: int) -> Ad:
         """The slot's ad with assignments applied."""
-        texts = {spelling: self._frame.column(name).texts[row] for name, spelling in self._frame.assigned.items()}
+        texts = {spelling: self._row_set.column(name).texts[row] for name, spelling in self._row_set.assigned.items()}
         changes = {name: text for name, text in texts.items() if text != self._ads[row].text(name)}
         return self._ads[row].updated(changes) if changes else self._ads[row]
 
     def assign(self, name: str, rows: Rows | Sequence[int] | None, texts: str | Sequence[str]) -> None:
         """Sets an attribute on these rows, to one text or to one each."""
-        rows = self._frame.table_rows if rows is None else np.asarray(rows, np.intp)
+        rows = self._row_set.table_rows if rows is None else np.asarray(rows, np.intp)
         if not isinstance(texts, str) and len(texts) != len(rows):
             raise ValueError(f"{len(texts)} texts for {len(rows)} rows")
         if len(rows):
             texts = [texts] if isinstance(texts, str) else texts
-            self._frame.assign(name, rows, texts)
-            self._memo.forget_readers(name.lower())
-            self._what_ifs.clear()
+            self._row_set.assign(name, rows, texts)
+            self._parts.forget_readers(name.lower())
+            self._row_evaluators.clear()
             if not all(map(match_literal, texts)):
-                self._reads = Reads(self._frame)
+                self._reads = Reads(self._row_set)
 
     def matches(self, job: Ad, rows: Rows | None = None) -> NDArray[np.bool_]:
         """Where the job's Requirements and the slot's both hold."""
@@ -154,10 +154,10 @@ class SlotTable:
         for term in terms(job.text("Requirements")):
             left &= self.truths(term, job, my=Side.JOB)
             clauses.append(Clause(Side.JOB, term, int(np.count_nonzero(left))))
-        column = self._frame.column("requirements")
-        for group in self._frame.grouping("requirements", column, by_term=False).groups:
+        column = self._row_set.column("requirements")
+        for group in self._row_set.grouping("requirements", column, by_term=False).groups:
             for at, (wording, term) in enumerate(zip(terms(group.example), terms(group.template), strict=False)):
-                vector = self._engine.run(term, job, Side.SLOT, group.frame, truth_only=True)
+                vector = self._engine.run(term, job, Side.SLOT, group.row_set, truth_only=True)
                 holds = np.full(len(group.rows), vector.truth)
                 for position in np.flatnonzero(both(left[group.rows], vector.deferred)).tolist():
                     row = group.rows[position]
@@ -172,29 +172,29 @@ class SlotTable:
     def _run(self, expression: str, job: Ad | None, my: Side, *, truth_only: bool) -> Vector:
         if not self._ads:
             return Vector.of_truth(NONE)
-        return self._engine.run(expression, _NO_JOB if job is None else job, my, self._frame, truth_only=truth_only)
+        return self._engine.run(expression, _NO_JOB if job is None else job, my, self._row_set, truth_only=truth_only)
 
     def _one(self, expression: str, job: Ad, row: int, my: Side, changes: Changes | None, *, truth_only: bool) -> Value:
         changes = changes or {}
         # Only an expression that has been asked of every row is worth computing for every row.
-        if site := self._frame.sites.get((expression, my, truth_only)):
-            value = self._what_if(site, job, changes).value(row, changes)
+        if part := self._row_set.subexpressions.get((expression, my, truth_only)):
+            value = self._row_evaluator(part, job, changes).value(row, changes)
             if value is not Special.FAILED and not isinstance(value, Compound):
                 return to_python(value)
         return self._from_library(expression, job, row, my, changes)
 
-    def _what_if(self, site: Site, job: Ad, names: Iterable[str]) -> WhatIf:
-        key = site, id(job), *names  # A WhatIf holds its job, which keeps the id from being reused.
-        if key not in self._what_ifs:
-            if len(self._what_ifs) >= _MOST_WHAT_IFS:
-                del self._what_ifs[next(iter(self._what_ifs))]
-            self._what_ifs[key] = WhatIf(self._engine, self._memo, site, job, names)
-        return self._what_ifs[key]
+    def _row_evaluator(self, part: Subexpression, job: Ad, names: Iterable[str]) -> RowEvaluator:
+        key = part, id(job), *names  # A RowEvaluator holds its job, which keeps the id from being reused.
+        if key not in self._row_evaluators:
+            if len(self._row_evaluators) >= _MOST_ROW_EVALUATORS:
+                del self._row_evaluators[next(iter(self._row_evaluators))]
+            self._row_evaluators[key] = RowEvaluator(self._engine, self._parts, part, job, names)
+        return self._row_evaluators[key]
 
     def _from_library(self, expression: str, job: Ad | None, row: int, my: Side, changes: Changes) -> Value:
-        slot, job = _SlotView(self._ads[row], self._frame, row, changes), _NO_JOB if job is None else job
+        slot, job = _SlotView(self._ads[row], self._row_set, row, changes), _NO_JOB if job is None else job
         ads = (slot, job) if my is Side.SLOT else (job, slot)
-        outcome = self._cache.outcome(expression, ads, self._now, self._offences.runner(job, row))
+        outcome = self._cache.outcome(expression, ads, self._now, self._failures.runner(job, row))
         self._problems.add_faults(outcome.faults, my, int(row), job)
         return to_python(outcome.value)
 
@@ -256,19 +256,19 @@ def terms(requirements: str | None) -> list[str]:
 class _SlotView:
     """A slot's ad with assignments and changes laid over it, without copying it."""
 
-    __slots__ = ("_ad", "_changes", "_frame", "_row")
+    __slots__ = ("_ad", "_changes", "_row", "_row_set")
 
-    def __init__(self, ad: Ad, frame: WholeFrame, row: int, changes: Changes) -> None:
-        self._ad, self._frame, self._row, self._changes = ad, frame, row, changes
+    def __init__(self, ad: Ad, row_set: AllRows, row: int, changes: Changes) -> None:
+        self._ad, self._row_set, self._row, self._changes = ad, row_set, row, changes
 
     def text(self, name: str) -> str | None:
         if name in self._changes:
             return literal(self._changes[name])
-        if name in self._frame.assigned:
-            text: str | None = self._frame.column(name).texts[self._row]
+        if name in self._row_set.assigned:
+            text: str | None = self._row_set.column(name).texts[self._row]
             return text
         return self._ad.text(name)
 
     def __iter__(self) -> Iterator[str]:
-        names = {*self._ad.positions, *self._frame.assigned, *self._changes}
+        names = {*self._ad.positions, *self._row_set.assigned, *self._changes}
         return (name for name in names if self.text(name) is not None)

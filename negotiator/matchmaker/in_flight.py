@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from negotiator.planning.values.plan import Grant, Handover
 from negotiator.planning.values.slots import Claim, Slot, SlotKey
-from negotiator.planning.values.snapshot import BackOff, InFlight, JobId, JobKind, Request
+from negotiator.planning.values.snapshot import AutoCluster, BackOff, InFlight, JobId, Request
 
 _SETTLING_SECONDS = 5
 """How long the ads of a machine may take to agree with each other."""
@@ -22,7 +22,7 @@ _Tenancy = tuple[SlotKey, int | None, Claim]
 
 class Sent(NamedTuple):
     match: InFlight
-    kind: JobKind
+    kind: AutoCluster
     job: JobId | None
     """The job that the schedd was told to start, if this match was the first to name it."""
     time: int
@@ -69,10 +69,10 @@ class _Tenancies(dict[SlotKey, frozenset[_Tenancy]]):
         return found
 
 
-class Outcomes:
+class MatchesInFlight:
     def __init__(self) -> None:
         self._sent: list[Sent] = []
-        self._back_offs: dict[tuple[JobKind, SlotKey], tuple[int, int]] = {}
+        self._back_offs: dict[tuple[AutoCluster, SlotKey], tuple[int, int]] = {}
         """When each ends, and its length."""
         self._tenancies = _Tenancies(())
 

@@ -4,24 +4,24 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from negotiator.accounting.ledger import Holding, Ledger
-from negotiator.matchmaker.in_flight import Outcomes
+from negotiator.matchmaker.in_flight import MatchesInFlight
 from negotiator.planning.values.plan import Grant, Plan
 from negotiator.planning.values.reasons import OutOfTime
 from negotiator.planning.values.slots import Claim, Slot, SlotKey
-from negotiator.planning.values.snapshot import JobId, JobKind, Request, Snapshot
+from negotiator.planning.values.snapshot import AutoCluster, JobId, Request, Snapshot
 from negotiator.shares.carries import Carry
 from negotiator.shares.entitlements import Party
 
 
-class Books:
+class Matchmaker:
     """Only the ledger outlives a restart; losing the rest costs at most a turn or a wasted match."""
 
     def __init__(self, ledger: Ledger) -> None:
         self.ledger = ledger
-        self.outcomes = Outcomes()
+        self.outcomes = MatchesInFlight()
         self._carries: dict[Party, Carry] = {}
         self._passed_over: Mapping[Party, int] = {}
-        self._overdue: frozenset[JobKind] = frozenset()
+        self._overdue: frozenset[AutoCluster] = frozenset()
 
     def update_priorities(self, now: float) -> None:
         self.ledger.expire_leases(now)

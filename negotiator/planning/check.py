@@ -63,10 +63,10 @@ def _broken_caps(snapshot: Snapshot, policy: Policy, plan: Plan) -> Iterator[Fau
         for key, amount in load(claim).items():
             total[key] = total.get(key, 0) + amount * count
     # Regrouped grants are outside the quotas, and were made after all that are inside.
-    for grant in sorted(plan.grants, key=lambda grant: grant.regrouped):
+    for grant in sorted(plan.grants, key=lambda grant: grant.autoregroup):
         for key, amount in load(grant.claim).items():
             rise = amount - sum(load(victim).get(key, 0) for victim in grant.evicted)
-            if rise > 0 and not (grant.regrouped and key[0] == "quota"):
+            if rise > 0 and not (grant.autoregroup and key[0] == "quota"):
                 total[key] = total.get(key, 0) + rise
                 if (most := cap(*key)) is not None and total[key] > most:
                     yield Fault(grant, f"it breaks the {key[0]} of {key[1]}")

@@ -7,17 +7,17 @@ from negotiator.matching.single.evaluate import evaluate
 from negotiator.matching.table import SlotTable
 from negotiator.planning import handover
 from negotiator.planning.fair_share import turns
-from negotiator.planning.fair_share.filling import Filling, Stops
-from negotiator.planning.fair_share.queues import Contender, reach_of, usable_slots
-from negotiator.planning.fair_share.share_tree import ROOT_MEMBERS, Claimants
-from negotiator.planning.placement.fair_preemption import EvictionJudge
-from negotiator.planning.placement.preemption import Evictions
+from negotiator.planning.fair_share.filling import Filling, RoundCaps
+from negotiator.planning.fair_share.queues import SubmitterQueue, matchable_weight, usable_slots
+from negotiator.planning.fair_share.share_tree import ROOT_MEMBERS, ShareTree
+from negotiator.planning.placement.fair_preemption import FairSharePreemption
+from negotiator.planning.placement.preemption import PreemptionSearch
 from negotiator.planning.placement.ranking import Ranker
-from negotiator.planning.placement.requests import Appraiser, Demand
+from negotiator.planning.placement.requests import PendingRequest, RequestPreparer
 from negotiator.planning.placement.search import Ground
 from negotiator.planning.state.attributes import PolicyAttributes
-from negotiator.planning.state.candidates import MakeTable, Market
-from negotiator.planning.state.partitionable import Partitions
+from negotiator.planning.state.candidates import CandidateSlots, MakeTable
+from negotiator.planning.state.partitionable import PartitionableSlots
 from negotiator.planning.state.usage import Usage
 from negotiator.planning.values import limits
 from negotiator.planning.values.plan import Plan, Rejection, Share
@@ -26,7 +26,7 @@ from negotiator.planning.values.reasons import OutOfTime
 from negotiator.planning.values.snapshot import Request, Snapshot
 from negotiator.shares.amounts import Amount
 from negotiator.shares.carries import carried
-from negotiator.shares.entitlements import Claimant, Party, entitlements
+from negotiator.shares.entitlements import Party, ShareNode, entitlements
 from negotiator.shares.groups import ROOT
 from negotiator.shares.quotas import Quota, quotas
 
@@ -41,37 +41,37 @@ def plan(
     pool_size = _pool_size(snapshot, policy)
     group_quotas = quotas(policy.groups, pool_size, policy.oversubscribe)
     ground = _survey(snapshot, policy, group_quotas, make_table)
-    usage, market, claimants = ground.usage, ground.market, ground.claimants
+    usage, candidates, trees = ground.usage, ground.candidates, ground.tree
     held_before = defaultdict(int, usage.held)
 
     demands, late = _appraise(ground, has_time_for)
     every_demand = [demand for each in demands.values() for demand in each]
-    contenders = {
-        name: Contender(ground, each, reach_of(usable_slots(each, market, ground.partitions), market))
+    queues = {
+        name: SubmitterQueue(ground, each, matchable_weight(usable_slots(each, candidates, ground.pslots), candidates))
         for name, each in demands.items()
     }
 
-    stops = _regrouping_stops(policy, group_quotas)
-    tree = claimants.tree({name: contender.wanted for name, contender in contenders.items()}, stops)
+    round_caps = _regrouping_stops(policy, group_quotas)
+    tree = trees.tree({name: queue.wanted for name, queue in queues.items()}, round_caps)
     total = usage.held[Party("group", ROOT)] + _usable_free_weight(ground, every_demand)
     ground.entitled.update(entitlements(tree, total))
 
     costs = [cost for demand in every_demand for cost in demand.costs if cost] or [1]
-    filling = Filling(ground, contenders, unit=min(costs))
-    filling.run(total, stops)
+    filling = Filling(ground, queues, unit=min(costs))
+    filling.run(total, round_caps)
     limits_in_use = {account.name: used for account, used in usage.committed.items() if account.kind == "limit"}
 
     return Plan(
-        grants=handover.arrange(ground, contenders, filling.grants),
+        grants=handover.arrange(ground, queues, filling.grants),
         rejections=[Rejection(d.request, d.left, d.reason) for d in every_demand if d.left and d.reason] + late,
         pool_size=pool_size,
         quotas=group_quotas,
-        sort_keys=claimants.sort_keys,
+        sort_keys=trees.sort_keys,
         shares=dict(_shares(ground, tree, held_before)),
         limits_in_use=limits_in_use,
-        carries=carried(snapshot.carries, turns.shortfalls(ground, contenders, stops), max(costs), snapshot.now),
-        passed_over=turns.passed_over(ground, contenders, filling.grants),
-        candidates=len(market.slots),
+        carries=carried(snapshot.carries, turns.shortfalls(ground, queues, round_caps), max(costs), snapshot.now),
+        passed_over=turns.passed_over(ground, queues, filling.grants),
+        candidates=len(candidates.slots),
         problems=sorted(set(_problems(ground, every_demand))),
     )
 
@@ -84,26 +84,24 @@ def _pool_size(snapshot: Snapshot, policy: Policy) -> Amount:
 def _survey(snapshot: Snapshot, policy: Policy, group_quotas: Mapping[str, Quota], make_table: MakeTable) -> Ground:
     usage = Usage(snapshot, policy, group_quotas)
     attributes = PolicyAttributes(snapshot, policy, group_quotas, usage)
-    market = Market(snapshot, policy, attributes, make_table)
-    partitions = Partitions(market, policy.weighing, snapshot.now)
-    appraiser, ranker = Appraiser(market, partitions, snapshot.now), Ranker(market, policy.ranking)
+    candidates = CandidateSlots(snapshot, policy, attributes, make_table)
+    pslots = PartitionableSlots(candidates, policy.weighing, snapshot.now)
+    appraiser, ranker = RequestPreparer(candidates, pslots, snapshot.now), Ranker(candidates, policy.ranking)
     entitled: dict[Party, Amount] = defaultdict(int)  # Those whose claims weigh nothing are in no tree.
-    claimants = Claimants(snapshot.standings, policy, group_quotas, usage)
-    judge = EvictionJudge(usage, entitled, claimants.weight)
-    evictions = Evictions(market, partitions, ranker, policy.preemption, judge)
-    return Ground(
-        snapshot, policy, usage, attributes, market, partitions, appraiser, ranker, evictions, claimants, entitled
-    )
+    tree = ShareTree(snapshot.standings, policy, group_quotas, usage)
+    judge = FairSharePreemption(usage, entitled, tree.weight)
+    evictions = PreemptionSearch(candidates, pslots, ranker, policy.preemption, judge)
+    return Ground(snapshot, policy, usage, attributes, candidates, pslots, appraiser, ranker, evictions, tree, entitled)
 
 
 def _appraise(
     ground: Ground, has_time_for: Callable[[Request], bool]
-) -> tuple[dict[str, list[Demand]], list[Rejection]]:
+) -> tuple[dict[str, list[PendingRequest]], list[Rejection]]:
     """Heads of queues come before tails, so that a time budget cuts every submitter alike."""
     requests, overdue = ground.snapshot.requests, ground.snapshot.overdue
     submitters = sorted({request.submitter for request in requests})
-    attributes = {name: ground.attributes.of_submitter(name, regrouped=False) for name in submitters}
-    demands: dict[str, list[Demand]] = {name: [] for name in submitters}
+    attributes = {name: ground.attributes.of_submitter(name, autoregroup=False) for name in submitters}
+    demands: dict[str, list[PendingRequest]] = {name: [] for name in submitters}
     late = []
     for request in sorted(requests, key=lambda request: (request.kind not in overdue, request.position, request.queue)):
         if has_time_for(request):
@@ -113,26 +111,26 @@ def _appraise(
     return demands, late
 
 
-def _regrouping_stops(policy: Policy, group_quotas: Mapping[str, Quota]) -> Stops:
+def _regrouping_stops(policy: Policy, group_quotas: Mapping[str, Quota]) -> RoundCaps:
     """Where groups may regroup, the ungrouped get only their quota at first, and then share the rest with them."""
     return {ROOT_MEMBERS: group_quotas[ROOT].own} if any(group.autoregroup for group in policy.groups) else {}
 
 
-def _usable_free_weight(ground: Ground, demands: Sequence[Demand]) -> Amount:
-    market = ground.market
-    rows = (usable_slots(demands, market, ground.partitions) & market.free).nonzero()[0]
-    return sum(market.slots[row].weight for row in rows.tolist())
+def _usable_free_weight(ground: Ground, demands: Sequence[PendingRequest]) -> Amount:
+    candidates = ground.candidates
+    rows = (usable_slots(demands, candidates, ground.pslots) & candidates.free).nonzero()[0]
+    return sum(candidates.slots[row].weight for row in rows.tolist())
 
 
-def _shares(ground: Ground, tree: Claimant, held_before: Mapping[Party, Amount]) -> Iterator[tuple[Party, Share]]:
+def _shares(ground: Ground, tree: ShareNode, held_before: Mapping[Party, Amount]) -> Iterator[tuple[Party, Share]]:
     for node in tree.subtree():
         party, before = node.party, held_before[node.party]
         demand = sum(each.wanted for each in node.subtree())
         yield party, Share(demand, ground.entitled[party], before, ground.usage.held[party] - before)
 
 
-def _problems(ground: Ground, demands: Sequence[Demand]) -> Iterator[str]:
-    yield from map(str, ground.market.table.problems)
+def _problems(ground: Ground, demands: Sequence[PendingRequest]) -> Iterator[str]:
+    yield from map(str, ground.candidates.table.problems)
     unreadable = ground.policy.capacities.unreadable
     for demand in demands:
         if demand.limits:

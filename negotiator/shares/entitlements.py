@@ -1,4 +1,4 @@
-"""Divide an amount down a tree of claimants, exactly."""
+"""Divide an amount down a tree of nodes, exactly."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -17,7 +17,7 @@ class Party(NamedTuple):
 
 
 @dataclass(eq=False, slots=True)
-class Claimant:
+class ShareNode:
     party: Party
     weight: Amount
     """Its size beside its siblings. Those of weight 0 share only what the others leave."""
@@ -30,23 +30,23 @@ class Claimant:
     held: Amount = 0
     wanted: Amount = 0
     """What a submitter asks for on top of what it holds."""
-    children: list["Claimant"] = field(default_factory=list)
-    parent: "Claimant | None" = None
+    children: list["ShareNode"] = field(default_factory=list)
+    parent: "ShareNode | None" = None
 
-    def adopt(self, child: "Claimant") -> "Claimant":
+    def adopt(self, child: "ShareNode") -> "ShareNode":
         child.parent = self
         self.children.append(child)
         return child
 
-    def lineage(self) -> Iterator["Claimant"]:
-        """This claimant, its parent, and so on up to the root."""
-        node: Claimant | None = self
+    def lineage(self) -> Iterator["ShareNode"]:
+        """This node, its parent, and so on up to the root."""
+        node: ShareNode | None = self
         while node is not None:
             yield node
             node = node.parent
 
-    def subtree(self) -> Iterator["Claimant"]:
-        """This claimant and all below it, parents first."""
+    def subtree(self) -> Iterator["ShareNode"]:
+        """This node and all below it, parents first."""
         yield self
         for child in self.children:
             yield from child.subtree()
@@ -61,8 +61,8 @@ def priority_weights(priorities: Sequence[float]) -> list[int]:
     return [round(worst / Fraction(priority)) for priority in priorities]
 
 
-def entitlements(root: Claimant, total: Amount) -> dict[Party, Amount]:
-    """Every claimant's part of `total`. Children's parts add up to their parent's, exactly."""
+def entitlements(root: ShareNode, total: Amount) -> dict[Party, Amount]:
+    """Every node's part of `total`. Children's parts add up to their parent's, exactly."""
     bounds = _bounds(root)
     result = {root.party: min(total, bounds[root].most)}
     for node in root.subtree():
@@ -77,9 +77,9 @@ class _Bounds(NamedTuple):
     most: Amount
 
 
-def _bounds(root: Claimant) -> dict[Claimant, _Bounds]:
-    """What floors promise each claimant, and the most that its demand and caps let it use."""
-    bounds: dict[Claimant, _Bounds] = {}
+def _bounds(root: ShareNode) -> dict[ShareNode, _Bounds]:
+    """What floors promise each node, and the most that its demand and caps let it use."""
+    bounds: dict[ShareNode, _Bounds] = {}
     for node in reversed(list(root.subtree())):
         least = sum(bounds[child].least for child in node.children) if node.children else node.floor
         most = sum(bounds[child].most for child in node.children) if node.children else node.held + node.wanted
@@ -89,33 +89,33 @@ def _bounds(root: Claimant) -> dict[Claimant, _Bounds]:
     return bounds
 
 
-def _divide(total: Amount, siblings: list[Claimant], bounds: list[_Bounds]) -> list[Amount]:
+def _divide(total: Amount, siblings: list[ShareNode], bounds: list[_Bounds]) -> list[Amount]:
     """Floors first; then quotas, in order of precedence; then surplus, by weight; then the weightless, equally."""
     most = [bound.most for bound in bounds]
     if sum(most) <= total:
         return most
     weights = [sibling.weight for sibling in siblings]
     floors = [bound.least for bound in bounds]
-    parts = _pour(total, floors, [0] * len(siblings), floors)
+    parts = _raise_to_level(total, floors, [0] * len(siblings), floors)
     by_precedence = sorted(range(len(siblings)), key=lambda index: siblings[index].precedence)
     for _, equals in groupby(by_precedence, key=lambda index: siblings[index].precedence):
-        brims = list(parts)
+        tops = list(parts)
         for index in equals:
             quota = siblings[index].quota
-            brims[index] = most[index] if quota is None else min(most[index], quota)
-        parts = _pour(total, weights, parts, brims)
-    parts = _pour(total, weights, parts, most)
-    return _pour(total, [int(weight == 0) for weight in weights], parts, most)
+            tops[index] = most[index] if quota is None else min(most[index], quota)
+        parts = _raise_to_level(total, weights, parts, tops)
+    parts = _raise_to_level(total, weights, parts, most)
+    return _raise_to_level(total, [int(weight == 0) for weight in weights], parts, most)
 
 
-def _pour(total: Amount, weights: list[Amount], parts: list[Amount], brims: list[Amount]) -> list[Amount]:
-    """Raise `parts` towards `level * weight`, none past its brim, until they add up to `total` or all are full."""
-    rising = [index for index, weight in enumerate(weights) if weight and brims[index] > parts[index]]
+def _raise_to_level(total: Amount, weights: list[Amount], parts: list[Amount], tops: list[Amount]) -> list[Amount]:
+    """Raise `parts` towards `level * weight`, none past its top, until they add up to `total` or all are full."""
+    rising = [index for index, weight in enumerate(weights) if weight and tops[index] > parts[index]]
     fixed = sum(parts)
     if not rising or fixed >= total:
         return parts
     starts = [(parts[index], weights[index], 1) for index in rising]
-    stops = [(brims[index], weights[index], -1) for index in rising]
+    stops = [(tops[index], weights[index], -1) for index in rising]
     slope: Amount = 0
     # Each event is at the level amount / weight. Between two, the sum of the parts is fixed + slope * level.
     for amount, weight, sign in _by_level(starts + stops):
@@ -124,14 +124,12 @@ def _pour(total: Amount, weights: list[Amount], parts: list[Amount], brims: list
         slope += sign * weight
         fixed -= sign * amount
     else:
-        return [
-            brim if weight and brim > part else part for weight, part, brim in zip(weights, parts, brims, strict=True)
-        ]
+        return [top if weight and top > part else part for weight, part, top in zip(weights, parts, tops, strict=True)]
     raised = list(parts)
     for index in rising:
         scaled = (total - fixed) * weights[index]
         if scaled > slope * parts[index]:
-            raised[index] = brims[index] if scaled >= slope * brims[index] else Fraction(scaled, slope)
+            raised[index] = tops[index] if scaled >= slope * tops[index] else Fraction(scaled, slope)
     return raised
 
 

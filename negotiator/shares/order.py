@@ -5,15 +5,15 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from negotiator.shares.amounts import Amount
-from negotiator.shares.entitlements import Claimant, Party, entitlements
+from negotiator.shares.entitlements import Party, ShareNode, entitlements
 
 # Shares that leavers give up are dealt again at once, except among so many that dealing is the larger cost.
-_CONTENDERS_PER_UNIT_OF_SLACK = 64
+_SUBMITTERS_PER_UNIT_OF_SLACK = 64
 
 
 _WHOLE_SLOT, _REMAINDER, _NOTHING = range(3)
 _Place = tuple[Any, ...]
-"""What a runner lacks, its order among those who lack the same, and last its node. The lowest is next."""
+"""What a entrant lacks, its order among those who lack the same, and last its node. The lowest is next."""
 
 
 class History(NamedTuple):
@@ -23,7 +23,7 @@ class History(NamedTuple):
     passed_over: Mapping[Party, int]
 
 
-class Contest:
+class FairShareOrder:
     """Sends each grant down the tree to whoever is furthest below entitlement.
 
     Among siblings, all who lack a whole slot come first, lowest holding per weight first. Then come the remainders,
@@ -32,42 +32,42 @@ class Contest:
     rotates what is scarcer than slots, such as the units of a limit.
     """
 
-    def __init__(self, root: Claimant, entrants: Iterable[str], total: Amount, unit: Amount, history: History) -> None:
+    def __init__(self, root: ShareNode, waiting: Iterable[str], total: Amount, unit: Amount, history: History) -> None:
         """`unit` is the weight of the smallest grant to be expected."""
         self._total, self._unit = total, unit
-        self._runners: dict[Claimant | None, _Runner] = {}
+        self._entrants: dict[ShareNode | None, _Entrant] = {}
         for node in root.subtree():
-            self._runners[node] = _Runner(node, self._runners.get(node.parent), history)
-        self._root = self._runners[root]
+            self._entrants[node] = _Entrant(node, self._entrants.get(node.parent), history)
+        self._root = self._entrants[root]
         self._lineages = {
-            node.party.name: [self._runners[each] for each in node.lineage()]
+            node.party.name: [self._entrants[each] for each in node.lineage()]
             for node in root.subtree()
             if node.party.kind == "submitter"
         }
-        for runner in {runner for name in entrants for runner in self._lineages[name]} - {self._root}:
-            runner.place = ()
+        for entrant in {entrant for name in waiting for entrant in self._lineages[name]} - {self._root}:
+            entrant.place = ()
         self._deal()
 
     def next(self) -> str | None:
         """The submitter whose turn it is."""
-        runner = self._root
-        while not runner.is_submitter:
-            queue = runner.children
-            while queue and (first := self._runners[queue[0][-1]]).place is not queue[0]:
+        entrant = self._root
+        while not entrant.is_submitter:
+            queue = entrant.children
+            while queue and (first := self._entrants[queue[0][-1]]).place is not queue[0]:
                 heapq.heappop(queue)
             if queue:
-                runner = first
-            elif runner is self._root:
+                entrant = first
+            elif entrant is self._root:
                 return None
             else:
-                runner.place, runner = None, self._root
-        return runner.node.party.name
+                entrant.place, entrant = None, self._root
+        return entrant.node.party.name
 
     def confirm(self, submitter: str) -> bool:
         """Whether the turn stands. Before a remainder is granted, shares that were given up flow on."""
         if self._much_was_given_up:
-            for runner in self._lineages[submitter]:
-                if runner.place and runner.place[0] != _WHOLE_SLOT:
+            for entrant in self._lineages[submitter]:
+                if entrant.place and entrant.place[0] != _WHOLE_SLOT:
                     self._deal()
                     return False
         return True
@@ -79,13 +79,13 @@ class Contest:
         before, after = leaf.held + leaf.wanted, leaf.held + held + wanted
         if after < before and after < lineage[0].entitled:
             self._given_up += min(before, lineage[0].entitled) - after
-            slack = self._unit * (len(self._lineages) // _CONTENDERS_PER_UNIT_OF_SLACK)
+            slack = self._unit * (len(self._lineages) // _SUBMITTERS_PER_UNIT_OF_SLACK)
             self._much_was_given_up = self._given_up > slack
         leaf.wanted = wanted
         if held:
-            for runner in lineage:
-                runner.node.held += held
-                runner.line_up()
+            for entrant in lineage:
+                entrant.node.held += held
+                entrant.line_up()
 
     def debit(self, submitter: str, weight: Amount) -> None:
         """An evicted job goes back to its queue, so its owner's demand stays as it was."""
@@ -100,14 +100,14 @@ class Contest:
         entitled = entitlements(self._root.node, self._total)
         self._given_up: Amount = 0
         self._much_was_given_up = False
-        for runner in self._runners.values():
-            runner.restart(entitled[runner.node.party], self._unit)
+        for entrant in self._entrants.values():
+            entrant.restart(entitled[entrant.node.party], self._unit)
 
 
-class _Runner:
-    """A claimant in the contest. Its fractions are held as pairs of integers, which compare five times as fast."""
+class _Entrant:
+    """A node in the contest. Its fractions are held as pairs of integers, which compare five times as fast."""
 
-    def __init__(self, node: Claimant, parent: "_Runner | None", history: History) -> None:
+    def __init__(self, node: ShareNode, parent: "_Entrant | None", history: History) -> None:
         self.node, self.is_submitter = node, node.party.kind == "submitter"
         self.place: _Place | None = None
         """None for the root, and for one that is out."""

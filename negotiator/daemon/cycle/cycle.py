@@ -12,19 +12,19 @@ from negotiator.daemon.cycle.clock import Clock
 from negotiator.daemon.cycle.collector.claim_ids import ClaimIds
 from negotiator.daemon.cycle.collector.slot_feed import SlotFeed
 from negotiator.daemon.cycle.collector.submitters import Submitter, fetch_submitter_ads, read_submitters
-from negotiator.daemon.cycle.preparation_time import AppraisalTime
+from negotiator.daemon.cycle.preparation_time import PreparationTime
 from negotiator.daemon.cycle.report import CycleReport, Pass
 from negotiator.daemon.cycle.schedds import match_log
 from negotiator.daemon.cycle.schedds.delivery import Delivery, Depot
-from negotiator.daemon.cycle.schedds.gathering import Gatherer, Offer
-from negotiator.daemon.cycle.schedds.negotiations import Talks
+from negotiator.daemon.cycle.schedds.gathering import Gatherer, RequestList
+from negotiator.daemon.cycle.schedds.negotiations import Negotiations
 from negotiator.daemon.cycle.schedds.significant import significant_attributes
 from negotiator.daemon.cycle.schedds.startds import Announcer
 from negotiator.daemon.cycle.settings import CycleSettings
 from negotiator.matching.language.external import Formulas
 from negotiator.matching.single.evaluate import evaluate
 from negotiator.matching.table import Tables
-from negotiator.matchmaker.matchmaker import Books
+from negotiator.matchmaker.matchmaker import Matchmaker
 from negotiator.planning import check, planner
 from negotiator.planning.values.plan import Grant, Plan
 from negotiator.planning.values.policy import Policy
@@ -55,7 +55,7 @@ class Setup:
 class Memory:
     """What cycles hand on to each other, whatever the configuration."""
 
-    books: Books
+    matchmaker: Matchmaker
     clock: Clock
     claim_ids: ClaimIds
     gatherer: Gatherer
@@ -67,9 +67,9 @@ class Memory:
 class Cycle:
     def __init__(self, setup: Setup, memory: Memory, negotiator_ad: Ad) -> None:
         self._setup, self._memory, self._negotiator_ad = setup, memory, negotiator_ad
-        self._settings, self._books = setup.settings, memory.books
+        self._settings, self._books = setup.settings, memory.matchmaker
         self._report = CycleReport(setup.policy, started=time.time())
-        self._talks = Talks(memory.schedds, setup.settings, setup.name, self._report)
+        self._negotiations = Negotiations(memory.schedds, setup.settings, setup.name, self._report)
         self._deadline = time.monotonic() + setup.settings.budgets.cycle
         self._follow_up_deadline: float | None = None
         self._log = structlog.get_logger()
@@ -81,10 +81,10 @@ class Cycle:
             slots, submitters = await self._gather_ads()
             self._update_priorities(submitters)
             while True:
-                offers = await self._gather_requests(slots, submitters)
-                snapshot = self._take_snapshot(slots, offers)
+                lists = await self._gather_requests(slots, submitters)
+                snapshot = self._take_snapshot(slots, lists)
                 plan, sound_grants = await self._plan(snapshot)
-                withdrawn = await self._deliver(snapshot, plan, sound_grants, offers)
+                withdrawn = await self._deliver(snapshot, plan, sound_grants, lists)
                 if not (withdrawn and self._may_plan_again() and (slots := await self._gather_slots_again())):
                     break
             self._books.close_cycle(report.plan)
@@ -115,7 +115,7 @@ class Cycle:
             self._books.update_priorities(self._memory.clock.now())
             self._books.ledger.enrol(each.queue.submitter for each in submitters)
 
-    async def _gather_requests(self, slots: Sequence[Slot], submitters: Sequence[Submitter]) -> list[Offer]:
+    async def _gather_requests(self, slots: Sequence[Slot], submitters: Sequence[Submitter]) -> list[RequestList]:
         self._log.info("Phase 3:  Sorting submitter ads by priority ...")
         schedds = self._memory.schedds
         schedds.timeout, schedds.cache_size = self._settings.gathering_timeout, self._settings.socket_cache_size
@@ -124,17 +124,17 @@ class Cycle:
             return []
         with self._report.timing("requests"):
             arguments = slots, self._setup.policy, self._settings, self._memory.formulas
-            self._talks.significant = await asyncio.to_thread(significant_attributes, *arguments)
+            self._negotiations.significant = await asyncio.to_thread(significant_attributes, *arguments)
             delivered = Counter(grant.request.queue for grant in self._report.delivered)
             idle = {each.queue: each.idle_jobs - delivered[each.queue] for each in submitters}
-            return await self._memory.gatherer.gather(self._talks, submitters, idle)
+            return await self._memory.gatherer.gather(self._negotiations, submitters, idle)
 
-    def _take_snapshot(self, slots: Sequence[Slot], offers: Sequence[Offer]) -> Snapshot:
+    def _take_snapshot(self, slots: Sequence[Slot], lists: Sequence[RequestList]) -> Snapshot:
         claim_ids, outcomes, settings = self._memory.claim_ids, self._books.outcomes, self._settings
         with self._report.timing("accounting"):
             now = self._memory.clock.now()
             may_guess = len(self._report.passes) + 1 < _MOST_PASSES
-            requests = [each for offer in offers for each in (offer.estimated() if may_guess else offer.offered)]
+            requests = [each for listed in lists for each in (listed.estimated() if may_guess else listed.offered)]
             for refusal in outcomes.review(
                 slots, requests, claim_ids.renewed(), now, timeout=settings.match_timeout, back_off=settings.back_off
             ):
@@ -149,7 +149,7 @@ class Cycle:
         # However long a schedd kept us waiting, the others' requests must be looked at.
         self._deadline = max(self._deadline, time.monotonic() + self._settings.budgets.cycle / 2)
         policy, make_table = self._setup.policy, self._memory.tables
-        time_left = AppraisalTime(self._deadline, self._settings.budgets.submitter)
+        time_left = PreparationTime(self._deadline, self._settings.budgets.submitter)
         with self._report.timing("matching"):
             try:
                 plan = await asyncio.to_thread(planner.plan, snapshot, policy, make_table, time_left.allows)
@@ -161,17 +161,19 @@ class Cycle:
         match_log.log_plan(plan, faults)
         for rejection in plan.rejections:
             if isinstance(rejection.reason, OutOfTime):
-                self._talks.cut_short(rejection.request.queue, time_left.knob_that_refused(rejection.request))
+                self._negotiations.cut_short(rejection.request.queue, time_left.knob_that_refused(rejection.request))
         unsound = {fault.grant.slot.key for fault in faults}
         return plan, [grant for grant in plan.grants if grant.slot.key not in unsound]
 
-    async def _deliver(self, snapshot: Snapshot, plan: Plan, grants: Sequence[Grant], offers: Sequence[Offer]) -> int:
+    async def _deliver(
+        self, snapshot: Snapshot, plan: Plan, grants: Sequence[Grant], lists: Sequence[RequestList]
+    ) -> int:
         """Returns the number of matches that could not be sent."""
         self._memory.schedds.timeout = self._settings.timeout
         if self._follow_up_deadline is None:
             self._follow_up_deadline = min(self._deadline, time.monotonic() + self._settings.budgets.follow_up)
         depot = Depot(self._setup.feed, self._memory.claim_ids, self._setup.announcer.announce, self._charge)
-        delivery = Delivery(self._talks, offers, depot, match_log.MatchLog(snapshot.standings))
+        delivery = Delivery(self._negotiations, lists, depot, match_log.MatchLog(snapshot.standings))
         with self._report.timing("matching"):
             await delivery.run(grants, plan.rejections, self._follow_up_deadline)
         return delivery.withdrawn

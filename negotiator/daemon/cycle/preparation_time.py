@@ -6,7 +6,7 @@ from collections import defaultdict
 from negotiator.planning.values.snapshot import Request
 
 
-class AppraisalTime:
+class PreparationTime:
     def __init__(self, deadline: float, per_submitter: float) -> None:
         self.deadline = deadline
         """By the monotonic clock."""

@@ -1,4 +1,4 @@
-"""What outlives a cycle: connections, caches and books."""
+"""What outlives a cycle: connections, caches and matchmaker."""
 
 from collections.abc import Sequence
 
@@ -14,7 +14,7 @@ from negotiator.daemon.cycle.schedds.startds import Announcer
 from negotiator.daemon.cycle.settings import CycleSettings
 from negotiator.matching.language.external import Formulas
 from negotiator.matching.table import Tables
-from negotiator.matchmaker.matchmaker import Books
+from negotiator.matchmaker.matchmaker import Matchmaker
 from negotiator.planning.values.policy import Policy
 from negotiator.planning.values.slots import Slot
 from protocol.ad import Ad
@@ -32,8 +32,10 @@ class CycleRunner:
         self.negotiator_ad = Ad()
         """NEGOTIATOR_TRIM_SHUTDOWN_THRESHOLD may refer to it."""
         self._client, self._accountant, self._name = client, accountant, name
-        books, schedds = Books(accountant.ledger), Schedds(client, timeout=0, cache_size=0)
-        self._memory = Memory(books, Clock(books.shift), ClaimIds(), Gatherer(), schedds, Formulas(), Tables())
+        matchmaker, schedds = Matchmaker(accountant.ledger), Schedds(client, timeout=0, cache_size=0)
+        self._memory = Memory(
+            matchmaker, Clock(matchmaker.shift), ClaimIds(), Gatherer(), schedds, Formulas(), Tables()
+        )
 
     def reconfigure(self, settings: CycleSettings, policy: Policy, collectors: Collectors) -> None:
         """Takes effect at the next cycle. Must be called before the first."""

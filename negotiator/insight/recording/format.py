@@ -7,7 +7,7 @@ from negotiator.accounting.ledger import Standing
 from negotiator.insight.causes import kind_of
 from negotiator.planning.values.plan import Plan
 from negotiator.planning.values.slots import SlotKey
-from negotiator.planning.values.snapshot import BackOff, JobKind, Queue, Request
+from negotiator.planning.values.snapshot import AutoCluster, BackOff, Queue, Request
 from negotiator.planning.values.wording import describe
 from negotiator.shares.entitlements import Party
 
@@ -118,7 +118,7 @@ class Document:
     in_flight: list[StoredInFlight]
     back_offs: list[BackOff]
     carries: list[StoredCarry]
-    overdue: list[JobKind]
+    overdue: list[AutoCluster]
     requests: list[StoredRequest]
     slots: list[StoredAd]
     live: Outcome | None

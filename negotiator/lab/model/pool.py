@@ -18,7 +18,7 @@ from negotiator.lab.model.jobs import IdleJobs, Job
 from negotiator.lab.model.machines import Machine, Tenant, claimed, matches
 from negotiator.matching.single.evaluate import evaluate
 from negotiator.matching.table import Tables
-from negotiator.matchmaker.matchmaker import Books
+from negotiator.matchmaker.matchmaker import Matchmaker
 from negotiator.planning import planner
 from negotiator.planning.values.plan import Grant, Handover, Plan
 from negotiator.planning.values.slots import Slot, SlotKey, read_slot
@@ -43,7 +43,7 @@ class ModelPool:
         self.evictions = 0
         self.snapshot: Snapshot | None = None
         """The last cycle's inputs."""
-        self.books = Books(Ledger(rules_from(config, policy_from(config).groups)))
+        self.matchmaker = Matchmaker(Ledger(rules_from(config, policy_from(config).groups)))
         self.reconfigure(config)
         self._observer = observer
         self._clusters = 0
@@ -58,7 +58,7 @@ class ModelPool:
     def reconfigure(self, config: Config) -> None:
         self.config, self.policy, self._settings = config, policy_from(config), settings_from(config)
         self._worklife = config.integer("CLAIM_WORKLIFE", default=1200)
-        self.books.ledger.reconfigure(rules_from(config, self.policy.groups))
+        self.matchmaker.ledger.reconfigure(rules_from(config, self.policy.groups))
 
     def add_slots(
         self, count: int = 1, cpus: int = 1, partitionable: bool = False, startd: str = "model", **attributes: str
@@ -108,15 +108,15 @@ class ModelPool:
                 ads = (ad for ad in ads if evaluate(f"({constraint}) && true", ad, now=self.now) is True)
             self._slots = [read_slot(ad, self.policy.weighing) for ad in ads]
             self._advertised_ids = {key: machine.claims_asked for key, machine in self.machines.items()}
-        self.books.update_priorities(self.now)
+        self.matchmaker.update_priorities(self.now)
         self.snapshot = self._take_snapshot()
         plan = planner.plan(self.snapshot, self.policy, self._make_table)
         named: set[JobId] = set()
         for grant in plan.grants:
             job = None if grant.handover is Handover.LEFTOVERS else self._deliver(grant)
-            self.books.charge(grant, job.id if job and job.id not in named else None, self.now)
+            self.matchmaker.charge(grant, job.id if job and job.id not in named else None, self.now)
             named.update([job.id] if job else [])
-        self.books.close_cycle(plan)
+        self.matchmaker.close_cycle(plan)
         return plan
 
     def wait(self, seconds: int) -> None:
@@ -134,14 +134,14 @@ class ModelPool:
         return self._endings[0][0] if self._endings else math.inf
 
     def _take_snapshot(self) -> Snapshot:
-        requests, outcomes, settings = list(self.idle.requests()), self.books.outcomes, self._settings
+        requests, outcomes, settings = list(self.idle.requests()), self.matchmaker.outcomes, self._settings
         renewed = {key for key, spent in self._spent_ids.items() if self._advertised_ids.get(key) != spent}
         outcomes.review(
             self._slots, requests, renewed, self.now, timeout=settings.match_timeout, back_off=settings.back_off
         )
         pending = {match.slot for match in outcomes.in_flight}
         self._spent_ids = {key: spent for key, spent in self._spent_ids.items() if key in pending}
-        return self.books.snapshot(self._slots, requests, self._spent_ids.keys() - renewed, self.now)
+        return self.matchmaker.snapshot(self._slots, requests, self._spent_ids.keys() - renewed, self.now)
 
     def _deliver(self, grant: Grant) -> Job | None:
         machine = self.machines[grant.slot.parent or grant.slot.key]

@@ -14,7 +14,7 @@ from negotiator.lab.scenarios.timeline import Batch, Run, Timeline, peak
 from negotiator.matching.single.evaluate import evaluate
 from negotiator.planning.values.limits import units
 from negotiator.shares.amounts import Amount, exact
-from negotiator.shares.entitlements import Claimant, Party, entitlements, priority_weights
+from negotiator.shares.entitlements import Party, ShareNode, entitlements, priority_weights
 from negotiator.shares.groups import Group
 from negotiator.shares.quotas import quotas
 from protocol.ad import Ad
@@ -87,16 +87,16 @@ class Fairness:
             cores[batch.submitter] += jobs * batch.step.cpus
         return {name: cores[name] * self._core_weight for name in self._accounts}
 
-    def _claimant(self, group: Group, demand: Mapping[str, Amount]) -> Claimant:
+    def _claimant(self, group: Group, demand: Mapping[str, Amount]) -> ShareNode:
         tree, quota = self._policy.groups, self._quotas[group.name]
         cap = None if group.accept_surplus or group.autoregroup else quota.subtree
-        node = Claimant(Party("group", group.name), quota.subtree, quota.subtree, cap)
-        members = node.adopt(Claimant(Party("members", group.name), quota.own, quota.own))
+        node = ShareNode(Party("group", group.name), quota.subtree, quota.subtree, cap)
+        members = node.adopt(ShareNode(Party("members", group.name), quota.own, quota.own))
         for name, account in self._accounts.items():
             if tree.group_of(name) == group:
                 party, floor = Party("submitter", name), account.floor or 0
                 members.adopt(
-                    Claimant(party, self._weights[name], cap=account.ceiling, floor=floor, wanted=demand[name])
+                    ShareNode(party, self._weights[name], cap=account.ceiling, floor=floor, wanted=demand[name])
                 )
         for child in tree.children(group):
             node.adopt(self._claimant(child, demand))

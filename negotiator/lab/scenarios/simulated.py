@@ -57,7 +57,7 @@ class SimulatedTestbed:
             pool.add_slots(kind.count, kind.cpus, kind.partitionable, startd)
         self._configure_slots()
         for name, account in scenario.accounts.items():
-            pool.books.ledger.assign(f"{name}@{DOMAIN}", **account.attributes)
+            pool.matchmaker.ledger.assign(f"{name}@{DOMAIN}", **account.attributes)
 
     def config(self) -> Config:
         return self._translator.config

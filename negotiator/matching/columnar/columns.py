@@ -16,7 +16,7 @@ from protocol.ad import Ad
 
 
 class Column:
-    """One attribute's text on each row. Literals are decoded; formulas are left to `Frame.grouping`."""
+    """One attribute's text on each row. Literals are decoded; formulas are left to `RowSet.grouping`."""
 
     def __init__(self, texts: NDArray[Any], cells: Cells, is_missing: NDArray[Any], is_formula: NDArray[Any]) -> None:
         self.texts, self.cells = texts, cells

@@ -1,10 +1,10 @@
-"""What an expression may read, for one job, on any row of a frame."""
+"""What an expression may read, for one job, on any row of a row_set."""
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from enum import IntEnum
 
-from negotiator.matching.columnar.row_sets import Frame
+from negotiator.matching.columnar.row_sets import RowSet
 from negotiator.matching.language.references import READS_NOTHING, SEARCH_ORDER, Scope, Summary, summarize
 from protocol.ad import Ad
 
@@ -15,7 +15,7 @@ class Side(IntEnum):
 
 
 @dataclass(slots=True)
-class Reach:
+class Dependencies:
     slot_names: set[str] = field(default_factory=set)
     job_names: set[str] = field(default_factory=set)
     random: bool = False
@@ -25,8 +25,8 @@ class Reach:
 class Reads:
     """The names that expressions may read, remembered for jobs whose formulas read alike."""
 
-    def __init__(self, frame: Frame) -> None:
-        self._frame = frame
+    def __init__(self, row_set: RowSet) -> None:
+        self._row_set = row_set
         self._job_names: dict[tuple[str, Side], tuple[str, ...]] = {}
         self._known: dict[Hashable, frozenset[str]] = {}
 
@@ -35,19 +35,19 @@ class Reads:
         names = self._known.get((expression, my, *[_summary(job, name) for name in job_names]))
         if names is not None:
             return names
-        found = reach(expression, my, self._frame, job)
+        found = dependencies(expression, my, self._row_set, job)
         names = frozenset(found.slot_names | found.job_names)
         if found.opaque:
-            return names.union(self._frame.names(), job.positions)
+            return names.union(self._row_set.names(), job.positions)
         # The list only grows, so a key made from an older one is shorter and never matches again.
         job_names = self._job_names[expression, my] = (*job_names, *found.job_names.difference(job_names))
         self._known[expression, my, *[_summary(job, name) for name in job_names]] = names
         return names
 
 
-def reach(expression: str, my: Side, frame: Frame, job: Ad) -> Reach:
+def dependencies(expression: str, my: Side, row_set: RowSet, job: Ad) -> Dependencies:
     """Names that an ad lacks count as read: it may gain them."""
-    found = Reach()
+    found = Dependencies()
     pending = [(int(my), summarize(expression), False)]
     seen = set(pending)
     for reader, summary, reader_anywhere in pending:
@@ -58,7 +58,7 @@ def reach(expression: str, my: Side, frame: Frame, job: Ad) -> Reach:
             for side in SEARCH_ORDER[reader][Scope.ANY if anywhere else scope]:
                 if side == Side.SLOT:
                     found.slot_names.add(name)
-                    inner = frame.column(name).summaries
+                    inner = row_set.column(name).summaries
                 else:
                     found.job_names.add(name)
                     inner = {_summary(job, name) or READS_NOTHING}

@@ -8,21 +8,21 @@ import numpy as np
 from negotiator.matching.columnar.dependencies import Side
 from negotiator.matching.columnar.problems import ProblemLog
 from negotiator.matching.columnar.row_sets import FrameRow
-from negotiator.matching.columnar.subexpressions import Site
+from negotiator.matching.columnar.subexpressions import Subexpression
 from negotiator.matching.columnar.vectors import ALL, Cells, Mask, Rows, Vector, distinct_rows
 from negotiator.matching.language import library
 from negotiator.matching.language.library import Sources
 from negotiator.matching.language.scalars import Compound, Scalar, Special
 from negotiator.matching.language.syntax import MAX_LENGTH, Form, Node
 from negotiator.matching.single.evaluate import EvaluationCache
-from negotiator.matching.single.in_process import MAX_TAME_LENGTH, is_tame_call
-from negotiator.matching.single.sandbox_failures import Offences
+from negotiator.matching.single.in_process import MAX_SAFE_LENGTH, is_safe_call
+from negotiator.matching.single.sandbox_failures import SandboxFailures
 from protocol.ad import Ad
 
 
 class Library:
-    def __init__(self, now: int, cache: EvaluationCache, problems: ProblemLog, offences: Offences) -> None:
-        self._now, self._cache, self._problems, self._offences = now, cache, problems, offences
+    def __init__(self, now: int, cache: EvaluationCache, problems: ProblemLog, failures: SandboxFailures) -> None:
+        self._now, self._cache, self._problems, self._failures = now, cache, problems, failures
 
     def on_values(self, node: Node, operands: Sequence[Vector], size: int, job: Ad) -> Vector:
         """`node`'s function or operator on the values of its operands; deferred where one is not a plain value."""
@@ -34,30 +34,32 @@ class Library:
         usable = {source: operands for source, operands in zip(sources, inputs, strict=True) if source}
 
         def run(batch: Sequence[str], my: Sources, target: Sources) -> list[Scalar]:
-            is_tame = all(len(source) <= MAX_TAME_LENGTH and is_tame_call(node, usable[source]) for source in batch)
-            return (library.run_each if is_tame else self._offences.runner(job))(batch, my, target)
+            is_safe_in_process = all(
+                len(source) <= MAX_SAFE_LENGTH and is_safe_call(node, usable[source]) for source in batch
+            )
+            return (library.run_each if is_safe_in_process else self._failures.runner(job))(batch, my, target)
 
         values = self._cache.constants(usable, run)
         results = [values.get(source or "", Special.FAILED) for source in sources]
         return Vector.constant(results[0]) if codes is None else Cells.of(results).take(codes).vector()
 
-    def on_rows(self, site: Site, job: Ad, slot_names: Iterable[str], where: Mask) -> Vector:
-        """The site's expression on whole rows, once for each distinct set of texts under `slot_names`."""
-        frame = site.frame
-        rows = np.arange(frame.size) if where is ALL else np.flatnonzero(where)
-        columns = (column for column in map(frame.column, slot_names) if column.missing is not ALL)
+    def on_rows(self, part: Subexpression, job: Ad, slot_names: Iterable[str], where: Mask) -> Vector:
+        """The part's expression on whole rows, once for each distinct set of texts under `slot_names`."""
+        row_set = part.row_set
+        rows = np.arange(row_set.size) if where is ALL else np.flatnonzero(where)
+        columns = (column for column in map(row_set.column, slot_names) if column.missing is not ALL)
         examples, codes = distinct_rows((column.codes[rows] for column in columns), len(rows))
-        values = [self._on_row(site, job, FrameRow(frame, row)) for row in rows[examples].tolist()]
+        values = [self._on_row(part, job, FrameRow(row_set, row)) for row in rows[examples].tolist()]
         if len(values) == 1:
             return Vector.constant(values[0])
-        cells = Cells(frame.size)
+        cells = Cells(row_set.size)
         cells.put(rows, Cells.of(values).take(codes).vector())
         return cells.vector()
 
-    def _on_row(self, site: Site, job: Ad, slot: FrameRow) -> Scalar:
-        row, ads = int(slot.frame.table_rows[slot.row]), (slot, job) if site.side is Side.SLOT else (job, slot)
-        outcome = self._cache.outcome(site.node.text, ads, self._now, self._offences.runner(job, row))
-        self._problems.add_faults(outcome.faults, site.side, row, job)
+    def _on_row(self, part: Subexpression, job: Ad, slot: FrameRow) -> Scalar:
+        row, ads = int(slot.row_set.table_rows[slot.row]), (slot, job) if part.side is Side.SLOT else (job, slot)
+        outcome = self._cache.outcome(part.node.text, ads, self._now, self._failures.runner(job, row))
+        self._problems.add_faults(outcome.faults, part.side, row, job)
         # What a circle gives depends on where it is entered.
         return Special.FAILED if outcome.circular else outcome.value
 

@@ -10,8 +10,8 @@ from typing import Any
 
 from negotiator.matching.columnar.dependencies import Side
 from negotiator.matching.columnar.engine import Engine
-from negotiator.matching.columnar.row_sets import Frame, Group
-from negotiator.matching.columnar.subexpressions import Memo, Site
+from negotiator.matching.columnar.row_sets import Group, RowSet
+from negotiator.matching.columnar.subexpressions import Subexpression, SubexpressionCache
 from negotiator.matching.columnar.vectors import ALL, NONE, Vector, both
 from negotiator.matching.language.scalars import Scalar, Special, is_true, literal_value
 from negotiator.matching.language.syntax import Expression, Form, ParseError, parse
@@ -41,15 +41,17 @@ _Step = Callable[[int], Scalar]
 """Gives a sub-expression's value on a row."""
 
 
-class WhatIf:
+class RowEvaluator:
     """For one job, and changes to the attributes with these `names`. Stale once the table is assigned to."""
 
-    def __init__(self, engine: Engine, memo: Memo, site: Site, job: Ad, names: Iterable[str]) -> None:
-        self._engine, self._memo, self._job = engine, memo, job
+    def __init__(
+        self, engine: Engine, parts: SubexpressionCache, part: Subexpression, job: Ad, names: Iterable[str]
+    ) -> None:
+        self._engine, self._parts, self._job = engine, parts, job
         self._changed = {(_SLOT, name) for name in names}
         self._values: dict[str, float] = {}
         self._steps = 0
-        self._root = self._step(site, 0)
+        self._root = self._step(part, 0)
 
     def value(self, row: int, changes: Changes) -> Scalar:
         for amount in changes.values():
@@ -58,30 +60,30 @@ class WhatIf:
         self._values.update(changes)
         return self._root(row)
 
-    def _step(self, site: Site, depth: int) -> _Step:
+    def _step(self, part: Subexpression, depth: int) -> _Step:
         self._steps += 1
         if self._steps > _MOST_STEPS or depth > _DEEPEST:
             return _failed
-        if vector := self._unchanged(site):
+        if vector := self._unchanged(part):
             return _picked(vector)
-        if site.reference:
-            return self._reference(site, site.search_order, depth + 1)
-        sign = site.node.label if site.node.form is _OPERATOR else ""
-        if site.is_conjunction:
-            return self._all_hold(self._memo.terms(site), depth + 1)
+        if part.reference:
+            return self._reference(part, part.search_order, depth + 1)
+        sign = part.node.label if part.node.form is _OPERATOR else ""
+        if part.is_conjunction:
+            return self._all_hold(self._parts.terms(part), depth + 1)
         if sign in ("&&", "||"):
-            return _junction([self._step(each, depth + 1) for each in self._memo.operands(site)], sign == "||")
-        if sign in _ON_NUMBERS and len(operands := self._memo.operands(site)) == 2:
+            return _junction([self._step(each, depth + 1) for each in self._parts.operands(part)], sign == "||")
+        if sign in _ON_NUMBERS and len(operands := self._parts.operands(part)) == 2:
             return _on_numbers(sign, *(self._step(each, depth + 1) for each in operands))
         return _failed
 
-    def _unchanged(self, site: Site) -> Vector | None:
-        if not self._changed.isdisjoint(site.reads):
+    def _unchanged(self, part: Subexpression) -> Vector | None:
+        if not self._changed.isdisjoint(part.reads):
             return None
-        vector = self._engine.vector(site, self._job)
-        return vector if self._changed.isdisjoint(site.reads) else None  # evaluating it may show that it reads more
+        vector = self._engine.vector(part, self._job)
+        return vector if self._changed.isdisjoint(part.reads) else None  # evaluating it may show that it reads more
 
-    def _all_hold(self, terms: Iterable[Site], depth: int) -> _Step:
+    def _all_hold(self, terms: Iterable[Subexpression], depth: int) -> _Step:
         """The terms that no change touches become one mask."""
         holds, others = ALL, []
         for term in terms:
@@ -100,26 +102,26 @@ class WhatIf:
 
         return step
 
-    def _reference(self, site: Site, sides: Sequence[int], depth: int) -> _Step:
-        name, values = site.name, self._values
+    def _reference(self, part: Subexpression, sides: Sequence[int], depth: int) -> _Step:
+        name, values = part.name, self._values
         if not sides:
             return _failed
         if (sides[0], name) in self._changed:
             return _Amount(name, values)
         if sides[0] == _SLOT:
-            return self._slot_attribute(site, sides[1:], depth)
+            return self._slot_attribute(part, sides[1:], depth)
         if (text := self._job.text(name)) is None:
-            return self._reference(site, sides[1:], depth)
+            return self._reference(part, sides[1:], depth)
         if (value := literal_value(text)) is not None:
             return _Constant(value)
-        return self._formula(site, parse(text), site.frame, _JOB, depth)
+        return self._formula(part, parse(text), part.row_set, _JOB, depth)
 
-    def _slot_attribute(self, site: Site, further_sides: Sequence[int], depth: int) -> _Step:
-        column = site.frame.column(site.name)
+    def _slot_attribute(self, part: Subexpression, further_sides: Sequence[int], depth: int) -> _Step:
+        column = part.row_set.column(part.name)
         missing, formulas, literal = column.missing, column.formulas, column.literals.at
-        otherwise = _failed if missing is NONE else self._reference(site, further_sides, depth)
-        groups = [] if formulas is NONE else site.frame.grouping(site.name, column, by_term=site.truth_only).groups
-        formula = _by_group([(each, self._formula(site, each.parsed, each.frame, _SLOT, depth)) for each in groups])
+        otherwise = _failed if missing is NONE else self._reference(part, further_sides, depth)
+        groups = [] if formulas is NONE else part.row_set.grouping(part.name, column, by_term=part.truth_only).groups
+        formula = _by_group([(each, self._formula(part, each.parsed, each.row_set, _SLOT, depth)) for each in groups])
 
         def step(row: int) -> Scalar:
             if formulas is ALL or (formulas is not NONE and formulas[row]):
@@ -128,10 +130,12 @@ class WhatIf:
 
         return step
 
-    def _formula(self, site: Site, parsed: Expression | ParseError, frame: Frame, side: Side, depth: int) -> _Step:
+    def _formula(
+        self, part: Subexpression, parsed: Expression | ParseError, row_set: RowSet, side: Side, depth: int
+    ) -> _Step:
         if isinstance(parsed, ParseError):
             return _failed
-        return self._step(self._memo.site(parsed.root, frame, side, site.truth_only), depth)
+        return self._step(self._parts.part(parsed.root, row_set, side, part.truth_only), depth)
 
 
 def _failed(row: int) -> Scalar:

@@ -17,15 +17,15 @@ from negotiator.matching.language.syntax import Expression, Node, parse
 class Group:
     """Rows whose texts for one attribute, or for one term of it, have one shape."""
 
-    def __init__(self, parent: "Frame", name: str, rows: Rows, texts: Sequence[str]) -> None:
+    def __init__(self, parent: "RowSet", name: str, rows: Rows, texts: Sequence[str]) -> None:
         codes, distinct = factorize(texts)
         self.rows, self.example = rows, min(distinct)
         self.template, parameters = template_of(distinct, name)
         self.parsed = parse(self.template)
-        self.frame = parent
+        self.row_set = parent
         if parameters or len(rows) < parent.size:
             columns = {parameter: Column.of(values).take(codes) for parameter, values in parameters.items()}
-            self.frame = _Subframe(parent, rows, columns)
+            self.row_set = _SomeRows(parent, rows, columns)
         self._parent_size = parent.size
         self._last_spread: tuple[Mask, Mask] = ALL, ALL
 
@@ -49,9 +49,9 @@ class Group:
 class ByShape:
     """A column's formulas, with each row in one group."""
 
-    def __init__(self, frame: "Frame", name: str, column: Column) -> None:
+    def __init__(self, row_set: "RowSet", name: str, column: Column) -> None:
         self.column = column
-        self.groups = [Group(frame, name, rows, column.texts[rows].tolist()) for rows in column.shapes.values()]
+        self.groups = [Group(row_set, name, rows, column.texts[rows].tolist()) for rows in column.shapes.values()]
 
     def assemble(self, vectors: Sequence[Vector]) -> Vector:
         """The column's values, given each group's."""
@@ -69,7 +69,7 @@ class ByTerm:
     A pool may word START in hundreds of ways, but from few terms.
     """
 
-    def __init__(self, frame: "Frame", name: str, column: Column) -> None:
+    def __init__(self, row_set: "RowSet", name: str, column: Column) -> None:
         self.column = column
         members: defaultdict[tuple[str, int], dict[int, str]] = defaultdict(dict)
         for shape, rows in column.shapes.items():
@@ -81,7 +81,7 @@ class ByTerm:
                 variant_of = dict(zip(distinct, variants, strict=True))
                 members[term, seen[term]].update(zip(rows.tolist(), map(variant_of.get, texts, texts), strict=True))
         self.groups = [
-            Group(frame, name, np.array(sorted(texts)), [texts[row] for row in sorted(texts)])
+            Group(row_set, name, np.array(sorted(texts)), [texts[row] for row in sorted(texts)])
             for texts in members.values()
         ]
         self._otherwise = simplified(either(column.literals.truth, column.formulas))
@@ -98,13 +98,13 @@ class ByTerm:
         return Vector.of_truth(possible, both(possible, ~settled))
 
 
-class Frame(ABC):
+class RowSet(ABC):
     """Some of a table's rows, numbered from 0."""
 
     def __init__(self, table_rows: Rows) -> None:
         self.table_rows = table_rows
         self.size = len(table_rows)
-        self.sites: dict[Hashable, Any] = {}  # the evaluator's notes, which live as long as the frame
+        self.subexpressions: dict[Hashable, Any] = {}  # the evaluator's notes, which live as long as the row_set
         self._groupings: dict[tuple[str, bool], ByShape | ByTerm] = {}
 
     @abstractmethod
@@ -120,22 +120,22 @@ class Frame(ABC):
             known = self._groupings[name, by_term] = (ByTerm if by_term else ByShape)(self, name, column)
         return known
 
-    def common_terms(self, name: str) -> list[tuple[Node, "Frame"]]:
-        """The terms of an attribute, each with the frame to evaluate it on; none unless all rows have them all."""
+    def common_terms(self, name: str) -> list[tuple[Node, "RowSet"]]:
+        """The terms of an attribute, each with the row_set to evaluate it on; none unless all rows have them all."""
         column = self.column(name)
         groups = self.grouping(name, column, by_term=True).groups if column.formulas is ALL else []
-        terms = [(g.parsed.root, g.frame) for g in groups if isinstance(g.parsed, Expression)]
+        terms = [(g.parsed.root, g.row_set) for g in groups if isinstance(g.parsed, Expression)]
         return terms if len(terms) == len(groups) and all(len(g.rows) == self.size for g in groups) else []
 
     def release(self) -> None:
-        """Cuts the loops through sites and groups, so that their arrays need not wait for the garbage collector."""
-        groupings, self._groupings, self.sites = self._groupings, {}, {}
+        """Breaks the reference cycles, so that the arrays need not wait for the garbage collector."""
+        groupings, self._groupings, self.subexpressions = self._groupings, {}, {}
         for grouping in groupings.values():
             for group in grouping.groups:
-                group.frame.release()
+                group.row_set.release()
 
 
-class WholeFrame(Frame):
+class AllRows(RowSet):
     """Every row, with what has been assigned laid over the ads' own columns."""
 
     def __init__(self, columns: Columns) -> None:
@@ -157,8 +157,8 @@ class WholeFrame(Frame):
         self.assigned[name] = spelling
 
 
-class _Subframe(Frame):
-    def __init__(self, parent: Frame, rows: Rows, parameters: Mapping[str, Column]) -> None:
+class _SomeRows(RowSet):
+    def __init__(self, parent: RowSet, rows: Rows, parameters: Mapping[str, Column]) -> None:
         super().__init__(parent.table_rows[rows])
         self._parent, self._rows, self._parameters = parent, rows, parameters
         self._taken: dict[str, tuple[Column, Column]] = {}
@@ -179,12 +179,12 @@ class _Subframe(Frame):
 class FrameRow:
     """One row's attributes, read from the columns."""
 
-    frame: Frame
+    row_set: RowSet
     row: int
 
     def text(self, name: str) -> str | None:
-        text: str | None = self.frame.column(name).texts[self.row]
+        text: str | None = self.row_set.column(name).texts[self.row]
         return text
 
     def __iter__(self) -> Iterator[str]:
-        return (name for name in self.frame.names() if self.text(name) is not None)
+        return (name for name in self.row_set.names() if self.text(name) is not None)

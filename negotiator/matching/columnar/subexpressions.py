@@ -8,7 +8,7 @@ from operator import itemgetter
 from weakref import WeakSet
 
 from negotiator.matching.columnar.dependencies import Side
-from negotiator.matching.columnar.row_sets import Frame
+from negotiator.matching.columnar.row_sets import RowSet
 from negotiator.matching.columnar.vectors import Vector
 from negotiator.matching.language import library
 from negotiator.matching.language.references import SEARCH_ORDER, reference_in
@@ -23,15 +23,15 @@ _MOST_OPENED = 4
 _serials = count()
 
 
-class Site:
-    """One sub-expression, of one side, on one frame, with every attribute that it has been seen to read.
+class Subexpression:
+    """One sub-expression, of one side, on one row_set, with every attribute that it has been seen to read.
 
     Its result is remembered under its version and the job's texts for those attributes. Assigning a slot attribute
     that it reads gives it a new version, and so does finding that it reads one more job attribute.
     """
 
-    def __init__(self, node: Node, frame: Frame, side: Side, truth_only: bool) -> None:
-        self.node, self.frame, self.side = node, frame, side
+    def __init__(self, node: Node, row_set: RowSet, side: Side, truth_only: bool) -> None:
+        self.node, self.row_set, self.side = node, row_set, side
         self.truth_only = truth_only  # any vector with the right truth will do
         self.reference = reference = reference_in(node)
         self.name = reference.name if reference else ""
@@ -44,10 +44,10 @@ class Site:
         self.literal = _literal(node.text) if node.form is Form.LITERAL else None
         self.is_conjunction = truth_only and node.form is Form.OPERATOR and node.label == "&&"
         self.is_comparison = node.form is Form.OPERATOR and node.label in ("<", "<=", ">", ">=", "==", "!=")
-        self.operands: list[Site] | None = None
-        self.terms: tuple[object, list[Site]] = None, []  # with the version that they were found for
+        self.operands: list[Subexpression] | None = None
+        self.terms: tuple[object, list[Subexpression]] = None, []  # with the version that they were found for
         self.serial = next(_serials)
-        self.noted: dict[int, int] = {}  # by an operand's serial, how many of its reads are among this site's
+        self.noted: dict[int, int] = {}  # by an operand's serial, how many of its reads are among this part's
 
     def key(self, job: Mapping[str, str | None]) -> Hashable:
         return self.version if self.job_key is None else (self.version, self.job_key(job))
@@ -72,64 +72,68 @@ class JobTexts(dict[str, str | None]):
         return text
 
 
-class Memo:
+class SubexpressionCache:
     def __init__(self, capacity_bytes: int) -> None:
         self.vectors: BoundedCache[Vector] = BoundedCache(capacity_bytes, lambda _, vector: vector.nbytes)
-        self._readers: defaultdict[str, WeakSet[Site]] = defaultdict(WeakSet)  # by slot attribute
+        self._readers: defaultdict[str, WeakSet[Subexpression]] = defaultdict(WeakSet)  # by slot attribute
 
-    def site(self, node: Node, frame: Frame, side: Side, truth_only: bool = False) -> Site:
-        """Equal sub-expressions share one site, whichever expression they are part of."""
+    def part(self, node: Node, row_set: RowSet, side: Side, truth_only: bool = False) -> Subexpression:
+        """Equal sub-expressions share one part, whichever expression they are part of."""
         key = node.text, side, truth_only
-        site: Site | None = frame.sites.get(key)
-        if site is None:
+        part: Subexpression | None = row_set.subexpressions.get(key)
+        if part is None:
             if node.form is Form.GROUP:
-                site = self.site(node.children[0], frame, side, truth_only)
+                part = self.part(node.children[0], row_set, side, truth_only)
             else:
-                site = Site(node, frame, side, truth_only)
-                self._watch(site, site.reads)
-            frame.sites[key] = site
-        return site
+                part = Subexpression(node, row_set, side, truth_only)
+                self._watch(part, part.reads)
+            row_set.subexpressions[key] = part
+        return part
 
-    def operands(self, site: Site) -> list[Site]:
-        if site.operands is None:
-            nodes = conjuncts(site.node) if site.is_conjunction else site.node.children
-            site.operands = [self.site(node, site.frame, site.side, site.is_conjunction) for node in nodes]
-        return site.operands
+    def operands(self, part: Subexpression) -> list[Subexpression]:
+        if part.operands is None:
+            nodes = conjuncts(part.node) if part.is_conjunction else part.node.children
+            part.operands = [self.part(node, part.row_set, part.side, part.is_conjunction) for node in nodes]
+        return part.operands
 
-    def terms(self, site: Site) -> list[Site]:
+    def terms(self, part: Subexpression) -> list[Subexpression]:
         """A conjunction's operands, but for an attribute that has the same terms on every row, those terms."""
-        if site.terms[0] is not site.version:
-            terms = list(self._opened(self.operands(site), site, set()))
-            site.terms = site.version, terms
-        return site.terms[1]
+        if part.terms[0] is not part.version:
+            terms = list(self._opened(self.operands(part), part, set()))
+            part.terms = part.version, terms
+        return part.terms[1]
 
-    def _opened(self, operands: Iterable[Site], reader: Site, names: set[str]) -> Iterator[Site]:
+    def _opened(
+        self, operands: Iterable[Subexpression], reader: Subexpression, names: set[str]
+    ) -> Iterator[Subexpression]:
         for operand in operands:
             may_open = operand.search_order[:1] == (Side.SLOT,) and operand.name not in names
-            formulas = operand.frame.common_terms(operand.name) if may_open and len(names) < _MOST_OPENED else None
+            formulas = operand.row_set.common_terms(operand.name) if may_open and len(names) < _MOST_OPENED else None
             if not formulas:
                 yield operand
                 continue
             names.add(operand.name)
             self.note(reader, operand.reads)
-            for root, frame in formulas:
-                yield from self._opened((self.site(n, frame, Side.SLOT, True) for n in conjuncts(root)), reader, names)
+            for root, row_set in formulas:
+                yield from self._opened(
+                    (self.part(n, row_set, Side.SLOT, True) for n in conjuncts(root)), reader, names
+                )
 
-    def note(self, site: Site, reads: set[tuple[int, str]]) -> None:
-        if fresh := reads - site.reads:
-            site.reads |= fresh
-            self._watch(site, fresh)
+    def note(self, part: Subexpression, reads: set[tuple[int, str]]) -> None:
+        if fresh := reads - part.reads:
+            part.reads |= fresh
+            self._watch(part, fresh)
 
     def forget_readers(self, slot_name: str) -> None:
-        for site in self._readers[slot_name]:
-            site.renew()
+        for part in self._readers[slot_name]:
+            part.renew()
 
-    def _watch(self, site: Site, fresh: Iterable[tuple[int, str]]) -> None:
+    def _watch(self, part: Subexpression, fresh: Iterable[tuple[int, str]]) -> None:
         for side, name in fresh:
             if side == Side.SLOT:
-                self._readers[name].add(site)
+                self._readers[name].add(part)
             else:
-                site.renew()
+                part.renew()
 
 
 @lru_cache(maxsize=1024)

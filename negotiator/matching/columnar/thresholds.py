@@ -9,7 +9,7 @@ from collections.abc import Callable, Hashable, Mapping
 import numpy as np
 
 from negotiator.matching.columnar.dependencies import Side
-from negotiator.matching.columnar.subexpressions import JobKey, JobTexts, Site
+from negotiator.matching.columnar.subexpressions import JobKey, JobTexts, Subexpression
 from negotiator.matching.columnar.vectors import NONE, NUMERIC, Vector
 from negotiator.matching.language.syntax import Form
 
@@ -19,7 +19,9 @@ _MOST = 10**_DIGITS
 _SIGNS = {"+": 1, "-": -1}
 
 
-def key_by_place(comparison: Site, value_of: Callable[[Site], Vector], job: JobTexts) -> JobKey | None:
+def key_by_place(
+    comparison: Subexpression, value_of: Callable[[Subexpression], Vector], job: JobTexts
+) -> JobKey | None:
     """A key that is equal for jobs whose bounds fall alike, if one side is a bound and the other reads no job.
 
     Both sides must have been evaluated for `job`.

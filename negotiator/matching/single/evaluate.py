@@ -13,7 +13,7 @@ from negotiator.matching.language.scalars import Compound, Scalar, Special, Valu
 from negotiator.matching.language.syntax import CURRENT_TIME, SCOPE_NAMES, library_source, parse_error
 from negotiator.matching.single import sandbox
 from negotiator.matching.single.cache import BoundedCache
-from negotiator.matching.single.in_process import is_tame
+from negotiator.matching.single.in_process import is_safe_in_process
 from negotiator.matching.single.sandbox import Abandoned, NotTried
 from protocol.ad import Ad
 
@@ -135,7 +135,7 @@ class _Excerpt:
 
     def evaluate(self, now: int, sandboxed: Runner) -> Outcome:
         my, target = self._attributes(0, now), self._attributes(1, now)
-        run = library.run_each if is_tame(self._expression, my, target) else sandboxed
+        run = library.run_each if is_safe_in_process(self._expression, my, target) else sandboxed
         (value,) = run([library_source(self._expression, now)], _sources(my, now), _sources(target, now))
         faults = [
             Fault(bool(side), name, message)

@@ -7,10 +7,10 @@ from functools import lru_cache
 from negotiator.matching.language.scalars import Scalar, match_literal
 from negotiator.matching.language.syntax import Expression, Form, Node, is_reference, parse
 
-MAX_TAME_LENGTH = 10_000  # characters; this also bounds the depth of the library's recursion
+MAX_SAFE_LENGTH = 10_000  # characters; this also bounds the depth of the library's recursion
 
 # Each takes plain values or a list of them, and gives one plain value that is no longer than they are together.
-_TAME_FUNCTIONS = frozenset(
+_SAFE_FUNCTIONS = frozenset(
     {"ifthenelse", "isundefined", "iserror", "isstring", "isinteger", "isreal", "isboolean", "islist", "isclassad"}
     | {"int", "real", "bool", "string", "floor", "ceiling", "round", "quantize", "random", "time"}
     | {"size", "member", "identicalmember", "sum", "avg", "min", "max"}
@@ -23,32 +23,32 @@ _SIMPLE_PATTERN = re.compile(r"(?:(?:[\w @:/.-]|\\[dsw./-]|\[\^?[\w@:/.-]+\])[*+
 _MOST_PATTERN_STEPS = 100_000
 
 
-def is_tame(expression: str, *ads: Mapping[str, str]) -> bool:
+def is_safe_in_process(expression: str, *ads: Mapping[str, str]) -> bool:
     """Whether it stays short and plain when each name is replaced by what it stands for in any of the ads."""
     pending, length = [expression], 0
     for text in pending:
         length += len(text)
-        if length > MAX_TAME_LENGTH or (names := _names_in(text)) is None:
+        if length > MAX_SAFE_LENGTH or (names := _names_in(text)) is None:
             return False
         pending += (ad[name] for name in names for ad in ads if name in ad)
     return True
 
 
-def is_tame_call(node: Node, operands: Sequence[Scalar]) -> bool:
-    """Whether the function or operator is tame on these plain values."""
+def is_safe_call(node: Node, operands: Sequence[Scalar]) -> bool:
+    """Whether the function or operator is safe on these plain values."""
     match node.label, operands:
         case "regexp", [str(pattern), subject] | [str(pattern), subject, "i"] if _SIMPLE_PATTERN.fullmatch(pattern):
             # Each choice doubles the ways to match, and the start and each repetition multiply them by the length.
             choices, repeats = pattern.count("|") + pattern.count("?"), pattern.count("*") + pattern.count("+")
             ways: int = 2**choices * (len(str(subject)) + 1) ** min(repeats + 1, 20)
             return ways * len(pattern) <= _MOST_PATTERN_STEPS
-    return _is_tame_step(node)
+    return _is_safe_step(node)
 
 
-def _is_tame_step(node: Node) -> bool:
-    """Whether it is tame, given that its operands are."""
+def _is_safe_step(node: Node) -> bool:
+    """Whether it is safe, given that its operands are."""
     if node.form is Form.CALL:
-        return node.label in _TAME_FUNCTIONS
+        return node.label in _SAFE_FUNCTIONS
     if node.form is Form.LIST:
         return all(item.form is Form.LITERAL for item in node.children)
     return node.form in (Form.LITERAL, Form.GROUP, Form.OPERATOR)
@@ -63,7 +63,7 @@ def _picks_a_word(node: Node) -> bool:
 
 
 def _names_in(text: str) -> tuple[str, ...] | None:
-    """In lower case, each as often as it stands there; None if the text has a step that is not tame."""
+    """In lower case, each as often as it stands there; None if the text has a step that is not safe."""
     return () if match_literal(text) else _names_in_formula(text)
 
 
@@ -74,7 +74,7 @@ def _names_in_formula(text: str) -> tuple[str, ...] | None:
     for node in nodes:
         if is_reference(node):
             names.append(node.label.lower())
-        elif _is_tame_step(node):
+        elif _is_safe_step(node):
             nodes += node.children
         elif _picks_a_word(node):
             nodes += node.children[0].children

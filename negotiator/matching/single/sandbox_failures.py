@@ -15,7 +15,7 @@ MOST_OF_A_PAIR = 3
 MOST_OF_ONE = 12
 
 
-class Offences:
+class SandboxFailures:
     def __init__(self, slots: Sequence[Ad]) -> None:
         self._slots = slots
         self._counts: Counter[Hashable] = Counter()

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from negotiator.planning.placement.limit_reservations import Holds
-from negotiator.planning.placement.requests import Demand, Option
-from negotiator.planning.placement.search import Ground, Seeker
-from negotiator.planning.state.candidates import Market, Mask
-from negotiator.planning.state.partitionable import Partitions
+from negotiator.planning.placement.limit_reservations import LimitReservations
+from negotiator.planning.placement.requests import PendingRequest, Placement
+from negotiator.planning.placement.search import Ground, SlotSearch
+from negotiator.planning.state.candidates import CandidateSlots, Mask
+from negotiator.planning.state.partitionable import PartitionableSlots
 from negotiator.planning.values.reasons import BackingOff, LimitHeld, LimitReached, NeedsDraining, QuotaReached
 from negotiator.planning.values.snapshot import Queue
 from negotiator.shares.amounts import Amount
@@ -18,25 +18,25 @@ from negotiator.shares.amounts import Amount
 _NOT_FOR_WANT_OF_A_SHARE = (LimitReached, LimitHeld, BackingOff, NeedsDraining)
 
 
-class Lane:
+class RequestQueue:
     """Requests in priority order. A later one is looked at only when those before it are served or blocked."""
 
-    def __init__(self, ground: Ground, demands: list[Demand]) -> None:
-        self.demands = demands
-        self.waiting = deque(demands)
-        self.holds = Holds(ground.usage, ground.policy.capacities)
-        self.seeker: Seeker | None = None
+    def __init__(self, ground: Ground, requests: list[PendingRequest]) -> None:
+        self.requests = requests
+        self.waiting = deque(requests)
+        self.holds = LimitReservations(ground.usage, ground.policy.capacities)
+        self.seeker: SlotSearch | None = None
 
 
-class Contender:
+class SubmitterQueue:
     """With global job priorities a submitter has one lane; otherwise one for each schedd, and they take turns."""
 
-    def __init__(self, ground: Ground, demands: Sequence[Demand], reach: Amount) -> None:
+    def __init__(self, ground: Ground, requests: Sequence[PendingRequest], reach: Amount) -> None:
         self._ground, self._reach = ground, reach
-        self._demands = demands
-        self.lanes = [Lane(ground, each) for each in _into_lanes(demands, ground.policy.global_job_priorities)]
+        self._requests = requests
+        self.lanes = [RequestQueue(ground, each) for each in _into_lanes(requests, ground.policy.global_job_priorities)]
         self._turns = deque(self.lanes)
-        self._asked: Amount = sum(demand.wanted for demand in demands)
+        self._asked: Amount = sum(pending.wanted for pending in requests)
         self._regrouped = False
 
     @property
@@ -49,39 +49,39 @@ class Contender:
 
     @property
     def is_unsatisfied(self) -> bool:
-        return any(demand.wanted for demand in self._demands)
+        return any(pending.wanted for pending in self._requests)
 
     @property
-    def outbid(self) -> Amount:
+    def unmet_demand(self) -> Amount:
         """Once the filling is over: what a larger share would have let it take."""
-        lost = (demand for demand in self._demands if not isinstance(demand.reason, _NOT_FOR_WANT_OF_A_SHARE))
-        return max(0, min(sum(demand.wanted for demand in lost), self._reach))
+        lost = (pending for pending in self._requests if not isinstance(pending.reason, _NOT_FOR_WANT_OF_A_SHARE))
+        return max(0, min(sum(pending.wanted for pending in lost), self._reach))
 
-    def next_option(self) -> tuple[Seeker, Option] | None:
+    def next_option(self) -> tuple[SlotSearch, Placement] | None:
         """The best slot for the most urgent request that can have one. Those passed over get their reason."""
         while self._turns:
             lane = self._turns[0]
             if not lane.waiting:
                 self._turns.popleft()
                 continue
-            demand = lane.waiting[0]
-            seeker = lane.seeker = lane.seeker or Seeker(self._ground, demand, lane.holds, self._regrouped)
-            if option := seeker.best():
-                return seeker, option
-            demand.reason = seeker.reason()
-            lane.holds.note(demand)
-            self._asked -= demand.wanted
+            pending = lane.waiting[0]
+            seeker = lane.seeker = lane.seeker or SlotSearch(self._ground, pending, lane.holds, self._regrouped)
+            if placement := seeker.best():
+                return seeker, placement
+            pending.reason = seeker.reason()
+            lane.holds.note(pending)
+            self._asked -= pending.wanted
             self._advance(lane)
         return None
 
     def took(self, weight: Amount) -> None:
-        """The option that `next_option` last returned was granted."""
+        """The placement that `next_option` last returned was granted."""
         lane = self._turns[0]
-        demand = lane.waiting[0]
-        demand.left -= 1
-        self._asked -= max(demand.costs, default=0)
+        pending = lane.waiting[0]
+        pending.left -= 1
+        self._asked -= max(pending.costs, default=0)
         self._reach -= weight
-        if not demand.left:
+        if not pending.left:
             self._advance(lane)
         self._turns.rotate(-1)
 
@@ -90,36 +90,36 @@ class Contender:
         self._regrouped = True
         self._turns = deque(self.lanes)
         for lane in self.lanes:
-            lane.waiting = deque(demand for demand in lane.demands if isinstance(demand.reason, QuotaReached))
-            self._asked += sum(demand.wanted for demand in lane.waiting)
+            lane.waiting = deque(pending for pending in lane.requests if isinstance(pending.reason, QuotaReached))
+            self._asked += sum(pending.wanted for pending in lane.waiting)
 
     @staticmethod
-    def _advance(lane: Lane) -> None:
+    def _advance(lane: RequestQueue) -> None:
         lane.waiting.popleft()
         lane.seeker = None
 
 
-def usable_slots(demands: Sequence[Demand], market: Market, partitions: Partitions) -> Mask:
+def usable_slots(requests: Sequence[PendingRequest], candidates: CandidateSlots, pslots: PartitionableSlots) -> Mask:
     """The slots that any of these requests could ever run on."""
-    usable = np.zeros(len(market.slots), dtype=np.bool_)
-    for matching in {id(each): each for d in demands for each in (d.matching, d.if_drained) if each}.values():
+    usable = np.zeros(len(candidates.slots), dtype=np.bool_)
+    for matching in {id(each): each for d in requests for each in (d.matching, d.if_drained) if each}.values():
         usable |= matching.mask
-    return usable | usable[partitions.machine]
+    return usable | usable[pslots.machine]
 
 
-def reach_of(usable: Mask, market: Market) -> Amount:
+def matchable_weight(usable: Mask, candidates: CandidateSlots) -> Amount:
     """An upper bound on what a submitter can gain. Without it, a wish for scarce slots would dilute others' shares."""
-    if (usable & market.partitionable & market.free).any():
+    if (usable & candidates.partitionable & candidates.free).any():
         # The pieces of a partitionable slot may weigh more than it does.
         return 2**62
-    return math.ceil(float(market.weights[usable].sum() + market.folded_weights[usable].sum()))
+    return math.ceil(float(candidates.weights[usable].sum() + candidates.children_weights[usable].sum()))
 
 
-def _into_lanes(demands: Sequence[Demand], merged: bool) -> list[list[Demand]]:
-    in_order = sorted(demands, key=lambda demand: (demand.request.position, demand.request.queue))
+def _into_lanes(requests: Sequence[PendingRequest], merged: bool) -> list[list[PendingRequest]]:
+    in_order = sorted(requests, key=lambda pending: (pending.request.position, pending.request.queue))
     if merged:
-        return [sorted(in_order, key=lambda demand: demand.request.priority, reverse=True)]
-    lanes: dict[Queue, list[Demand]] = defaultdict(list)
-    for demand in in_order:
-        lanes[demand.request.queue].append(demand)
+        return [sorted(in_order, key=lambda pending: pending.request.priority, reverse=True)]
+    lanes: dict[Queue, list[PendingRequest]] = defaultdict(list)
+    for pending in in_order:
+        lanes[pending.request.queue].append(pending)
     return list(lanes.values())

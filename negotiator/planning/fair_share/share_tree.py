@@ -1,4 +1,4 @@
-"""The trees of claimants that the rounds of a plan are contested on."""
+"""The trees of tree that the rounds of a plan are contested on."""
 
 import math
 from collections.abc import Iterable, Mapping
@@ -8,7 +8,7 @@ from negotiator.matching.single.evaluate import evaluate
 from negotiator.planning.state.usage import Usage
 from negotiator.planning.values.policy import Policy
 from negotiator.shares.amounts import Amount, simplest
-from negotiator.shares.entitlements import Claimant, Party, priority_weights
+from negotiator.shares.entitlements import Party, ShareNode, priority_weights
 from negotiator.shares.groups import ROOT, Group
 from negotiator.shares.quotas import Quota
 from protocol.ad import Ad
@@ -16,7 +16,7 @@ from protocol.ad import Ad
 ROOT_MEMBERS = Party("members", ROOT)
 
 
-class Claimants:
+class ShareTree:
     def __init__(
         self, standings: Mapping[str, Standing], policy: Policy, quotas: Mapping[str, Quota], usage: Usage
     ) -> None:
@@ -31,32 +31,32 @@ class Claimants:
         quota = self._quotas[party.name]
         return simplest(quota.subtree if party.kind == "group" else quota.own)
 
-    def tree(self, wanted: Mapping[str, Amount], stops: Mapping[Party, Amount]) -> Claimant:
+    def tree(self, wanted: Mapping[str, Amount], round_caps: Mapping[Party, Amount]) -> ShareNode:
         """Every submitter that holds or wants anything, under its group."""
         holders = {party.name for party, held in self._usage.held.items() if party.kind == "submitter" and held}
-        nodes: dict[Party, Claimant] = {}
-        root = nodes[Party("group", ROOT)] = Claimant(Party("group", ROOT), weight=1)
+        nodes: dict[Party, ShareNode] = {}
+        root = nodes[Party("group", ROOT)] = ShareNode(Party("group", ROOT), weight=1)
         for submitter in sorted(holders | wanted.keys()):
             parent, (_, *above) = root, self._usage.parties(submitter)
             for party in reversed(above):
                 if party not in nodes:
-                    nodes[party] = parent.adopt(self._branch(party, stops.get(party)))
+                    nodes[party] = parent.adopt(self._branch(party, round_caps.get(party)))
                 parent = nodes[party]
             parent.adopt(self._leaf(submitter, wanted.get(submitter, 0)))
             if wanted.get(submitter):
                 self._hurry(parent)
         return root
 
-    def flat(self, submitters: Iterable[str], wanted: Mapping[str, Amount]) -> Claimant:
+    def flat(self, submitters: Iterable[str], wanted: Mapping[str, Amount]) -> ShareNode:
         """These submitters side by side, whatever their groups."""
-        root = Claimant(Party("group", ROOT), weight=1)
+        root = ShareNode(Party("group", ROOT), weight=1)
         for submitter in sorted(submitters):
             root.held += root.adopt(self._leaf(submitter, wanted[submitter])).held
         return root
 
-    def _leaf(self, submitter: str, wanted: Amount) -> Claimant:
+    def _leaf(self, submitter: str, wanted: Amount) -> ShareNode:
         party, standing = Party("submitter", submitter), self._standings[submitter]
-        return Claimant(
+        return ShareNode(
             party,
             weight=self.weight(party),
             cap=standing.ceiling,
@@ -66,17 +66,17 @@ class Claimants:
             wanted=wanted,
         )
 
-    def _branch(self, party: Party, cap: Amount | None) -> Claimant:
+    def _branch(self, party: Party, cap: Amount | None) -> ShareNode:
         quota = self.weight(party)
         group = self._policy.groups.find(party.name)
         if party.kind == "group" and group and not group.accept_surplus:
             cap = quota
-        return Claimant(party, quota, quota, cap, precedence=math.inf, held=self._usage.held[party])
+        return ShareNode(party, quota, quota, cap, precedence=math.inf, held=self._usage.held[party])
 
-    def _hurry(self, members: Claimant) -> None:
+    def _hurry(self, members: ShareNode) -> None:
         """A subtree is as early in the order as its earliest group that wants anything."""
         name = members.party.name
-        # The default expression is holding over quota, which the contest keeps current by itself.
+        # The default expression is holding over quota, which the order keeps current by itself.
         precedence = self.sort_keys[name] if self._policy.group_sort else float(name == ROOT)
         for node in members.lineage():
             node.precedence = min(node.precedence, precedence)

@@ -4,9 +4,9 @@ import heapq
 from typing import NamedTuple
 
 from negotiator.planning.placement.ranking import Ranker
-from negotiator.planning.placement.requests import Demand, Option, claim_on
-from negotiator.planning.state.candidates import Market, Mask
-from negotiator.planning.state.partitionable import Partitions
+from negotiator.planning.placement.requests import PendingRequest, Placement, claim_on
+from negotiator.planning.state.candidates import CandidateSlots, Mask
+from negotiator.planning.state.partitionable import PartitionableSlots
 from negotiator.planning.values.plan import Ranks
 
 _FIRST_WINDOW = 256
@@ -29,40 +29,46 @@ class _Entry(NamedTuple):
         return Ranks(-pre_job, -job, -post_job)
 
 
-class FreeSearch:
+class FreeSlotSearch:
     """Walks the slots once, in their advertised order. One that this plan has cut is ranked again when it comes up."""
 
     def __init__(
-        self, demand: Demand, allowed: Mask, market: Market, partitions: Partitions, ranker: Ranker, depth_first: bool
+        self,
+        pending: PendingRequest,
+        allowed: Mask,
+        candidates: CandidateSlots,
+        pslots: PartitionableSlots,
+        ranker: Ranker,
+        depth_first: bool,
     ) -> None:
-        self._demand, self._allowed, self._market, self._partitions = demand, allowed, market, partitions
+        self._pending, self._allowed, self._candidates, self._pslots = pending, allowed, candidates, pslots
         self._ranker, self._depth_first = ranker, depth_first
-        self._order = ranker.free_slots(demand.job)
-        self._restart(shun_crowds=bool(partitions.at))
+        self._order = ranker.free_slots(pending.job)
+        self._restart(shun_crowds=bool(pslots.at))
 
-    def best(self) -> Option | None:
+    def best(self) -> Placement | None:
         while True:
             entry = self._first()
             if entry is None:
-                if not (self._shun_crowds and self._partitions.crowded.any()):
+                if not (self._shun_crowds and self._pslots.crowded.any()):
                     return None
                 self._restart(shun_crowds=False)
-            elif option := self._option(entry):
-                return option
+            elif placement := self._placement(entry):
+                return placement
             else:
                 self._drop(entry.row)
 
-    def refuse(self, option: Option, and_dearer: bool) -> None:
+    def refuse(self, placement: Placement, and_dearer: bool) -> None:
         """Never offer this slot again; with `and_dearer`, nor any where the job is known to weigh as much."""
-        market, row = self._market, option.row
+        candidates, row = self._candidates, placement.row
         if not and_dearer:
             self._drop(row)
-        elif option.cut is None:
-            self._allowed = self._allowed & (market.partitionable | (market.weights < market.weights[row]))
-        elif self._demand.needs is None:
+        elif placement.size is None:
+            self._allowed = self._allowed & (candidates.partitionable | (candidates.weights < candidates.weights[row]))
+        elif self._pending.needs is None:
             self._drop(row)
         else:
-            self._allowed = self._allowed & ~self._partitions.priced_like(row)
+            self._allowed = self._allowed & ~self._pslots.priced_like(row)
 
     def _restart(self, shun_crowds: bool) -> None:
         self._shun_crowds = shun_crowds
@@ -81,12 +87,12 @@ class FreeSearch:
             else:
                 entry = advertised
             usable = entry is advertised or self._is_usable(entry.row)
-            partition = self._partitions.at.get(entry.row)
-            if usable and (partition is None or len(partition.grants) == entry.grants):
+            pslot = self._pslots.at.get(entry.row)
+            if usable and (pslot is None or len(pslot.grants) == entry.grants):
                 return entry
             self._drop(entry.row)
-            if usable and partition and self._partitions.has_room(entry.row, self._demand.needs):
-                again = self._ranked_again(entry, len(partition.grants))
+            if usable and pslot and self._pslots.has_room(entry.row, self._pending.needs):
+                again = self._ranked_again(entry, len(pslot.grants))
                 heapq.heappush(self._reranked, again)
                 if again <= entry:
                     return again
@@ -94,7 +100,7 @@ class FreeSearch:
     def _ranked_again(self, entry: _Entry, grants: int) -> _Entry:
         if self._depth_first:
             return entry._replace(grants=grants)
-        changes = self._partitions.at[entry.row].changes
+        changes = self._pslots.at[entry.row].changes
         negated_ranks = list(entry.negated_ranks)
         for index, rank in self._ranker.after_changes(self._order, entry.row, changes):
             negated_ranks[index] = -rank
@@ -108,8 +114,8 @@ class FreeSearch:
             self._ahead.pop()
 
     def _is_usable(self, row: int) -> bool:
-        shunned = self._shun_crowds and self._partitions.crowded[row]
-        return bool(self._market.free[row] and self._allowed[row] and not shunned)
+        shunned = self._shun_crowds and self._pslots.crowded[row]
+        return bool(self._candidates.free[row] and self._allowed[row] and not shunned)
 
     def _next_advertised(self) -> _Entry | None:
         while self._ahead and not self._is_usable(self._ahead[-1].row):
@@ -121,11 +127,11 @@ class FreeSearch:
         order, window = self._order, _FIRST_WINDOW
         while not self._ahead and (start := self._looked_up_to) < len(order.rows):
             rows = order.rows[start : start + window]
-            usable = self._market.free.take(rows) & self._allowed.take(rows)
+            usable = self._candidates.free.take(rows) & self._allowed.take(rows)
             if self._shun_crowds:
-                usable &= ~self._partitions.crowded.take(rows)
-            if self._demand.needs:
-                self._partitions.keep_roomy(usable, rows, self._demand.needs)
+                usable &= ~self._pslots.crowded.take(rows)
+            if self._pending.needs:
+                self._pslots.keep_roomy(usable, rows, self._pending.needs)
             found = usable.nonzero()[0][:_MOST_AHEAD]
             window *= 4
             if not len(found):
@@ -137,12 +143,12 @@ class FreeSearch:
             self._ahead = [_Entry(tuple(negated_ranks), 0, row, 0) for negated_ranks, row in entries]
         return bool(self._ahead)
 
-    def _option(self, entry: _Entry) -> Option | None:
-        demand, row, ranks = self._demand, entry.row, entry.ranks
-        partition = self._partitions.at.get(row)
-        if partition is None:
-            return Option(row, ranks, claim_on(self._market, demand, row, self._market.slots[row].weight))
-        cut = self._partitions.cut(row, demand.job, demand.needs)
-        if cut is None or (partition.grants and not self._market.table.matches_one(demand.job, row, partition.changes)):
+    def _placement(self, entry: _Entry) -> Placement | None:
+        pending, row, ranks = self._pending, entry.row, entry.ranks
+        pslot = self._pslots.at.get(row)
+        if pslot is None:
+            return Placement(row, ranks, claim_on(self._candidates, pending, row, self._candidates.slots[row].weight))
+        size = self._pslots.slot_size(row, pending.job, pending.needs)
+        if size is None or (pslot.grants and not self._candidates.table.matches_one(pending.job, row, pslot.changes)):
             return None
-        return Option(row, ranks, claim_on(self._market, demand, row, self._partitions.weight(row, cut)), cut)
+        return Placement(row, ranks, claim_on(self._candidates, pending, row, self._pslots.weight(row, size)), size)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from negotiator.planning.placement.requests import Demand
+from negotiator.planning.placement.requests import PendingRequest
 from negotiator.planning.state.usage import Usage
 from negotiator.planning.values.limits import units
 from negotiator.planning.values.policy import Capacities
@@ -11,14 +11,14 @@ from negotiator.planning.values.slots import Claim
 from negotiator.shares.amounts import Amount
 
 
-class Holds:
+class LimitReservations:
     """The holds within one ordered list of requests."""
 
     def __init__(self, usage: Usage, capacities: Capacities) -> None:
         self._usage, self._capacities = usage, capacities
-        self._holders: dict[str, list[tuple[Demand, Amount]]] = {}
+        self._holders: dict[str, list[tuple[PendingRequest, Amount]]] = {}
 
-    def note(self, blocked: Demand) -> None:
+    def note(self, blocked: PendingRequest) -> None:
         """Keep one job's units of every limit that `blocked` names, if it waits for a limit and can ever have it."""
         if not isinstance(blocked.reason, LimitReached):
             return
@@ -30,12 +30,12 @@ class Holds:
                 if not holders or amount > holders[-1][1]:
                     holders.append((blocked, amount))
 
-    def obstacle(self, demand: Demand, claim: Claim, replaces: Sequence[Claim]) -> LimitHeld | None:
+    def obstacle(self, pending: PendingRequest, claim: Claim, replaces: Sequence[Claim]) -> LimitHeld | None:
         if not (self._holders and claim.limits):
             return None
         for account, amount in self._usage.growth(claim, replaces):
             for holder, kept in self._holders.get(account.name, []) if account.kind == "limit" else []:
                 free = self._capacities.of(account.name) - self._usage.committed[account]
-                if holder.request.priority > demand.request.priority and free - amount < kept:
+                if holder.request.priority > pending.request.priority and free - amount < kept:
                     return LimitHeld(account.name, free, holder.request.job)
         return None

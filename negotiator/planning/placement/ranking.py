@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from negotiator.matching.table import Changes, Side
-from negotiator.planning.state.candidates import Market, Numbers, Rows
+from negotiator.planning.state.candidates import CandidateSlots, Numbers, Rows
 from negotiator.planning.values.policy import Ranking
 from protocol.ad import Ad
 
@@ -32,9 +32,9 @@ class Ranked(NamedTuple):
 
 
 class Ranker:
-    def __init__(self, market: Market, ranking: Ranking) -> None:
-        self._table = market.table
-        self._free_rows = np.flatnonzero(market.free)
+    def __init__(self, candidates: CandidateSlots, ranking: Ranking) -> None:
+        self._table = candidates.table
+        self._free_rows = np.flatnonzero(candidates.free)
         self._ranks = (
             _Rank(ranking.pre_job, Side.SLOT, -math.inf),
             _Rank(None if ranking.ignore_job_ranks else "MY.Rank", Side.JOB, 0.0),

@@ -8,9 +8,9 @@ import numpy as np
 
 from negotiator.matching.single.evaluate import evaluate
 from negotiator.planning.state.attributes import names_usage
-from negotiator.planning.state.candidates import Market, Mask, has_any
+from negotiator.planning.state.candidates import CandidateSlots, Mask, has_any
 from negotiator.planning.state.consumption import Resources
-from negotiator.planning.state.partitionable import Partitions
+from negotiator.planning.state.partitionable import PartitionableSlots
 from negotiator.planning.values.plan import Ranks
 from negotiator.planning.values.reasons import Reason
 from negotiator.planning.values.slots import Claim
@@ -26,11 +26,11 @@ class Matching(NamedTuple):
     size: int
     whole_weights: tuple[Amount, ...]
     """The least and greatest weight among the slots that are taken whole."""
-    first_partition: int | None
+    first_pslot: int | None
 
 
 @dataclass(slots=True, eq=False)
-class Demand:
+class PendingRequest:
     request: Request
     job: Ad
     """The request's ad with the `Submitter*` attributes."""
@@ -53,69 +53,73 @@ class Demand:
         return self.left * max(self.costs, default=0)
 
 
-class Option(NamedTuple):
+class Placement(NamedTuple):
     """A grant that could be made."""
 
     row: int
     ranks: Ranks
     claim: Claim
-    cut: Resources | None = None
+    size: Resources | None = None
     victims: tuple[int, ...] = ()
 
 
-class Appraiser:
-    def __init__(self, market: Market, partitions: Partitions, now: int) -> None:
-        self._market, self._partitions, self._now = market, partitions, now
-        self._ample = market.free & market.partitionable if has_any(market.has_folded) else market.free
+class RequestPreparer:
+    def __init__(self, candidates: CandidateSlots, pslots: PartitionableSlots, now: int) -> None:
+        self._candidates, self._pslots, self._now = candidates, pslots, now
+        self._ample = (
+            candidates.free & candidates.partitionable if has_any(candidates.counts_children) else candidates.free
+        )
         """A request that matches none of these is tried on drained machines, whose dynamic slots add to its reach."""
         self._matchings: dict[bytes, Matching] = {}
-        self._whole = ~market.partitionable & (partitions.machine == np.arange(len(market.slots)))
+        self._whole = ~candidates.partitionable & (pslots.machine == np.arange(len(candidates.slots)))
 
-    def appraise(self, request: Request, submitter_attributes: Mapping[str, str]) -> Demand:
+    def appraise(self, request: Request, submitter_attributes: Mapping[str, str]) -> PendingRequest:
         job = request.ad.updated(submitter_attributes)
         matching = self.matching(request, job)
         if_drained = None
-        needs = self._partitions.fixed_needs(job) if self._partitions.at else None
-        if self._partitions.at and not has_any(matching.mask & self._ample):
+        needs = self._pslots.fixed_needs(job) if self._pslots.at else None
+        if self._pslots.at and not has_any(matching.mask & self._ample):
             if_drained = self.if_drained(request, job)
-        reads_usage = self._market.matching_reads_usage or names_usage(request.ad.texts)
+        reads_usage = self._candidates.matching_reads_usage or names_usage(request.ad.texts)
         costs = self._costs(job, needs, matching, if_drained)
-        return Demand(request, job, matching, if_drained, needs, self._limits(job), reads_usage, costs, request.count)
+        return PendingRequest(
+            request, job, matching, if_drained, needs, self._limits(job), reads_usage, costs, request.count
+        )
 
     def matching(self, request: Request, job: Ad) -> Matching:
-        return self._shared(self._market.table.matches(job) & self._market.reachable(request.queue))
+        return self._shared(self._candidates.table.matches(job) & self._candidates.reachable(request.queue))
 
     def if_drained(self, request: Request, job: Ad) -> Matching:
-        return self._shared(self._partitions.match_if_drained(job) & self._market.reachable(request.queue))
+        return self._shared(self._pslots.match_if_drained(job) & self._candidates.reachable(request.queue))
 
     def _limits(self, job: Ad) -> str | None:
         if "ConcurrencyLimits" not in job:
             return ""
-        if self._partitions.depends_on_slot("ConcurrencyLimits", job):
+        if self._pslots.depends_on_slot("ConcurrencyLimits", job):
             return None
         return limit_string(evaluate("MY.ConcurrencyLimits", job, None, self._now))
 
     def _costs(
         self, job: Ad, needs: Resources | None, matching: Matching, if_drained: Matching | None
     ) -> tuple[Amount, ...]:
-        row = (if_drained or matching).first_partition
+        row = (if_drained or matching).first_pslot
         if row is None:
-            row = matching.first_partition
+            row = matching.first_pslot
         if row is None:
             return matching.whole_weights
-        cut = self._partitions.cut(row, job, needs, self._partitions.at[row].total)
-        return (*matching.whole_weights, self._partitions.weight(row, cut) if cut else self._market.slots[row].weight)
+        size = self._pslots.slot_size(row, job, needs, self._pslots.at[row].total)
+        return (*matching.whole_weights, self._pslots.weight(row, size) if size else self._candidates.slots[row].weight)
 
     def _shared(self, mask: Mask) -> Matching:
         key = np.packbits(mask).tobytes()
         if key not in self._matchings:
-            partitions = np.flatnonzero(mask & self._market.partitionable)
+            pslots = np.flatnonzero(mask & self._candidates.partitionable)
             # Dynamic slots say little about a job's cost where a partitionable one can be cut to size.
-            rows = np.flatnonzero(mask & self._whole if len(partitions) else mask)
-            weights = self._market.weights[rows]
+            rows = np.flatnonzero(mask & self._whole if len(pslots) else mask)
+            weights = self._candidates.weights[rows]
             ends = rows[[weights.argmin(), weights.argmax()]] if len(rows) else ()
-            whole_weights = tuple(self._market.slots[row].weight for row in ends)
-            first = int(partitions[0]) if len(partitions) else None
+            whole_weights = tuple(self._candidates.slots[row].weight for row in ends)
+            first = int(pslots[0]) if len(pslots) else None
             self._matchings[key] = Matching(mask, int(np.count_nonzero(mask)), whole_weights, first)
         return self._matchings[key]
 
@@ -124,8 +128,8 @@ def limit_string(value: object) -> str:
     return value.lower() if isinstance(value, str) else ""
 
 
-def claim_on(market: Market, demand: Demand, row: int, weight: Amount) -> Claim:
-    limits = demand.limits
+def claim_on(candidates: CandidateSlots, pending: PendingRequest, row: int, weight: Amount) -> Claim:
+    limits = pending.limits
     if limits is None:
-        limits = limit_string(market.table.value("TARGET.ConcurrencyLimits", demand.job, row))
-    return Claim(demand.request.submitter, weight, limits)
+        limits = limit_string(candidates.table.value("TARGET.ConcurrencyLimits", pending.job, row))
+    return Claim(pending.request.submitter, weight, limits)

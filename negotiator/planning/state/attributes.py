@@ -28,14 +28,14 @@ class PolicyAttributes:
             for name, quota in quotas.items()
         }
 
-    def of_submitter(self, submitter: str, regrouped: bool) -> dict[str, str]:
+    def of_submitter(self, submitter: str, autoregroup: bool) -> dict[str, str]:
         priority = literal(self._standings[submitter].priority)
         group = self._usage.parties(submitter)[1].name
         return {
             "SubmitterUserPrio": priority,
             "SubmittorPrio": priority,
-            "SubmitterNegotiatingGroup": literal(ROOT if regrouped else group),
-            "SubmitterAutoregroup": literal(regrouped),
+            "SubmitterNegotiatingGroup": literal(ROOT if autoregroup else group),
+            "SubmitterAutoregroup": literal(autoregroup),
             **self._shared("Submitter", submitter),
         }
 

@@ -11,7 +11,7 @@ from negotiator.matching.table import SlotTable
 from negotiator.planning.state.attributes import PolicyAttributes, names_usage
 from negotiator.planning.values.policy import Policy
 from negotiator.planning.values.slots import Slot, SlotKey
-from negotiator.planning.values.snapshot import JobKind, Queue, Snapshot
+from negotiator.planning.values.snapshot import AutoCluster, Queue, Snapshot
 from protocol.ad import Ad
 
 Mask = NDArray[np.bool_]
@@ -25,7 +25,7 @@ def has_any(mask: Mask) -> bool:
     return bool(np.count_nonzero(mask))
 
 
-class Market:
+class CandidateSlots:
     """Rows are in order of slot name, so that the lowest row wins a tie.
 
     A dynamic slot that no job can take is folded into its parent's row: whatever runs there next is cut from that.
@@ -39,11 +39,11 @@ class Market:
             self.ads = attributes.with_siblings(self.slots, self.ads, policy.preemption.sibling_prefix)
         self.table = make_table(self.ads, snapshot.now)
         self.weights = np.array([float(slot.weight) for slot in self.slots])
-        settled = (slot for slot in snapshot.slots if slot.settled) if policy.preemption.by_rank_only else ()
+        settled = (slot for slot in snapshot.slots if slot.rank_is_unbeatable) if policy.preemption.by_rank_only else ()
         folded = [slot for slot in settled if slot.parent in self.row_of]
         parents = np.array([self.row_of[slot.parent] for slot in folded if slot.parent], dtype=np.intp)
-        self.has_folded = np.bincount(parents, minlength=len(self.slots)) > 0
-        self.folded_weights = np.bincount(parents, [float(slot.weight) for slot in folded], len(self.slots))
+        self.counts_children = np.bincount(parents, minlength=len(self.slots)) > 0
+        self.children_weights = np.bincount(parents, [float(slot.weight) for slot in folded], len(self.slots))
         self.unexamined = len(snapshot.slots) - len(self.slots) - len(folded)
         self.partitionable = self.where(slot.partitionable for slot in self.slots)
         self.occupied = self.where(slot.claimed for slot in self.slots) & ~self.partitionable
@@ -52,7 +52,7 @@ class Market:
         """Slots that can take another job. Grants clear it."""
         self.evictable = self.available & self.where(_is_evictable(slot, policy) for slot in self.slots)
         self.attribute_names = frozenset().union(*{id(ad.positions): ad.positions for ad in self.ads}.values())
-        self.back_offs: dict[JobKind, dict[SlotKey, int]] = defaultdict(dict)
+        self.back_offs: dict[AutoCluster, dict[SlotKey, int]] = defaultdict(dict)
         for kind, key, until in snapshot.back_offs:
             if until > snapshot.now:
                 self.back_offs[kind][key] = until
@@ -114,7 +114,7 @@ def is_candidate(slot: Slot, policy: Policy) -> bool:
     if not slot.claimed:
         return True
     if not slot.partitionable:
-        return policy.preemption.considered and not (slot.settled and policy.preemption.by_rank_only)
+        return policy.preemption.considered and not (slot.rank_is_unbeatable and policy.preemption.by_rank_only)
     on_loan = "WorkingCM" in slot.ad and not policy.match_working_cm_slots
     return slot.ad.boolean("WantMatching") is not False and not on_loan
 

@@ -44,17 +44,17 @@ def needs(names: Resources, evaluate: Callable[[str], object]) -> dict[str, floa
     return result
 
 
-def cut_for(needed: Resources, left: Resources) -> dict[str, float] | None:
+def slot_size(needed: Resources, left: Resources) -> dict[str, float] | None:
     """What a startd cuts for these needs, if they fit: whole quanta, at least one, as far as there is room."""
-    cut = {}
+    size = {}
     for name, room in left.items():
         amount = needed.get(name, 0)
         if amount > room:
             return None
         if quantum := _QUANTA.get(name):
             amount = (math.ceil(amount / quantum) or 1) * quantum
-        cut[name] = amount if amount < room else room
-    return cut
+        size[name] = amount if amount < room else room
+    return size
 
 
 def fits(needed: Resources, left: Resources) -> bool:

@@ -10,7 +10,7 @@ import numpy as np
 from negotiator.matching.single.own_value import own_value
 from negotiator.matching.table import Side, SlotTable
 from negotiator.planning.state import consumption
-from negotiator.planning.state.candidates import Market, Mask, Numbers, Rows
+from negotiator.planning.state.candidates import CandidateSlots, Mask, Numbers, Rows
 from negotiator.planning.state.consumption import Resources
 from negotiator.planning.values.plan import Grant
 from negotiator.planning.values.policy import Weighing
@@ -23,7 +23,7 @@ CROWD = 8
 
 
 @dataclass
-class Partition:
+class PartitionableSlot:
     ad: Ad
     left: dict[str, float]
     consuming: bool
@@ -36,7 +36,7 @@ class Partition:
     separate_matches: int = 0
 
     @classmethod
-    def of(cls, slot: Ad) -> "Partition":
+    def of(cls, slot: Ad) -> "PartitionableSlot":
         return cls(
             slot, consumption.resources_of(slot), consumption.has_consumption_policy(slot), slot.text("SlotWeight")
         )
@@ -47,20 +47,20 @@ class Partition:
         return consumption.resources_of(self.ad) | consumption.resources_of(self.ad, "TotalSlot")
 
 
-class Partitions:
-    def __init__(self, market: Market, weighing: Weighing, now: int) -> None:
-        self._market, self._weighing, self._now = market, weighing, now
-        self.rows = np.flatnonzero(market.partitionable)
-        self.at = {row: Partition.of(market.ads[row]) for row in self.rows.tolist()}
-        self.crowded = np.zeros(len(market.slots), dtype=np.bool_)
+class PartitionableSlots:
+    def __init__(self, candidates: CandidateSlots, weighing: Weighing, now: int) -> None:
+        self._candidates, self._weighing, self._now = candidates, weighing, now
+        self.rows = np.flatnonzero(candidates.partitionable)
+        self.at = {row: PartitionableSlot.of(candidates.ads[row]) for row in self.rows.tolist()}
+        self.crowded = np.zeros(len(candidates.slots), dtype=np.bool_)
         self.children: dict[int, list[int]] = defaultdict(list)
-        self.machine = np.arange(len(market.slots))
+        self.machine = np.arange(len(candidates.slots))
         """For a dynamic slot its parent's row, for any other its own."""
-        for row, slot in enumerate(market.slots):
-            if slot.parent and (parent := market.row_of.get(slot.parent)) in self.at:
+        for row, slot in enumerate(candidates.slots):
+            if slot.parent and (parent := candidates.row_of.get(slot.parent)) in self.at:
                 self.children[parent].append(row)
                 self.machine[row] = parent
-        self._left: dict[str, Numbers] = defaultdict(lambda: np.full(len(market.slots), np.inf))
+        self._left: dict[str, Numbers] = defaultdict(lambda: np.full(len(candidates.slots), np.inf))
         self._weights: dict[tuple[object, ...], Amount] = {}
         for row in self.at:
             self._publish(row)
@@ -75,13 +75,13 @@ class Partitions:
     def depends_on_slot(self, attribute: str, job: Ad) -> bool:
         if attribute not in job or job.number(attribute) is not None or job.string(attribute) is not None:
             return False
-        read = self._market.table.reads(job[attribute], job, my=Side.JOB)
-        return not read.isdisjoint(self._market.attribute_names)
+        read = self._candidates.table.reads(job[attribute], job, my=Side.JOB)
+        return not read.isdisjoint(self._candidates.attribute_names)
 
     def has_room(self, row: int, needed: Resources | None) -> bool:
         """`keep_roomy` for one slot."""
-        partition = self.at[row]
-        return needed is None or partition.consuming or consumption.fits(needed, partition.left)
+        pslot = self.at[row]
+        return needed is None or pslot.consuming or consumption.fits(needed, pslot.left)
 
     def keep_roomy(self, passing: Mask, rows: Rows, needed: Resources) -> None:
         """Clears `passing` where these rows lack room. Static slots, and those with a consumption policy, never do."""
@@ -89,20 +89,20 @@ class Partitions:
             if amount:
                 passing &= self._left[name].take(rows) >= float(amount)
 
-    def cut(self, row: int, job: Ad, fixed: Resources | None, left: Resources | None = None) -> Resources | None:
+    def slot_size(self, row: int, job: Ad, fixed: Resources | None, left: Resources | None = None) -> Resources | None:
         """What the job would take from the slot; None if it does not fit in what is left, or in `left`."""
-        partition, table = self.at[row], self._market.table
-        changes = partition.changes if left is None else consumption.as_advertised(left)
-        left = left or partition.left
+        pslot, table = self.at[row], self._candidates.table
+        changes = pslot.changes if left is None else consumption.as_advertised(left)
+        left = left or pslot.left
         needed: Resources | None
-        if partition.consuming:
+        if pslot.consuming:
             needed = consumption.needs(left, lambda name: table.value(f"Consumption{name}", job, row, changes=changes))
             return needed if needed and any(needed.values()) and consumption.fits(needed, left) else None
         if (needed := fixed) is None:
             needed = consumption.needs(
                 left, lambda name: table.value(f"MY.Request{name}", job, row, my=Side.JOB, changes=changes)
             )
-        return None if needed is None else consumption.cut_for(needed, left)
+        return None if needed is None else consumption.slot_size(needed, left)
 
     def weight(self, row: int, resources: Resources) -> Amount:
         """The weight of a dynamic slot of this size."""
@@ -112,32 +112,32 @@ class Partitions:
         sizes = tuple(map(resources.get, self._weight_reads))
         key = row if None in sizes else None, self.at[row].weighing, sizes
         if (weight := self._weights.get(key)) is None:
-            value = self._market.table.value("SlotWeight", None, row, changes=consumption.as_advertised(resources))
+            value = self._candidates.table.value("SlotWeight", None, row, changes=consumption.as_advertised(resources))
             weight = self._weights[key] = usable_weight(value)
         return weight
 
-    def take(self, row: int, cut: Resources, grant: Grant) -> None:
-        partition = self.at[row]
-        earlier = partition.grants
+    def take(self, row: int, size: Resources, grant: Grant) -> None:
+        pslot = self.at[row]
+        earlier = pslot.grants
         if not earlier or grant.claim.limits or earlier[-1].request.queue != grant.request.queue:
-            partition.separate_matches += 1
+            pslot.separate_matches += 1
         earlier.append(grant)
         # What evictions free beyond the job's needs is not there until the victims have left.
-        partition.left = {name: 0 if grant.victims else amount - cut[name] for name, amount in partition.left.items()}
-        partition.changes = consumption.as_advertised(partition.left)
-        if partition.separate_matches == CROWD:
+        pslot.left = {name: 0 if grant.victims else amount - size[name] for name, amount in pslot.left.items()}
+        pslot.changes = consumption.as_advertised(pslot.left)
+        if pslot.separate_matches == CROWD:
             self.crowded[row] = True
         self._publish(row)
 
     def match_if_drained(self, job: Ad) -> Mask:
-        matching = np.zeros(len(self._market.slots), dtype=np.bool_)
+        matching = np.zeros(len(self._candidates.slots), dtype=np.bool_)
         if self.at:
             matching[self.rows] = self._drained.matches(job)
         return matching
 
-    def show_drained(self, table: SlotTable, market_rows: Mapping[int, int]) -> None:
-        """Give some rows of `table` what these rows of the market would have if they were empty."""
-        totals = {row: consumption.as_advertised(self.at[ours].total) for row, ours in market_rows.items()}
+    def show_drained(self, table: SlotTable, candidate_rows: Mapping[int, int]) -> None:
+        """Give some rows of `table` what these rows of the candidates would have if they were empty."""
+        totals = {row: consumption.as_advertised(self.at[ours].total) for row, ours in candidate_rows.items()}
         for name in set().union(*totals.values()):
             rows = [row for row, total in totals.items() if name in total]
             table.assign(name, rows, [literal(totals[row][name]) for row in rows])
@@ -155,11 +155,11 @@ class Partitions:
 
     @cached_property
     def _weight_reads(self) -> frozenset[str]:
-        return self._market.table.reads("MY.SlotWeight", None) - {"slotweight"}
+        return self._candidates.table.reads("MY.SlotWeight", None) - {"slotweight"}
 
     @cached_property
     def _drained(self) -> SlotTable:
-        table = self._market.table.taken(self.at)
+        table = self._candidates.table.taken(self.at)
         self.show_drained(table, dict(enumerate(self.at)))
         return table
 
@@ -168,15 +168,15 @@ class Partitions:
         def price(row: int) -> object:
             if row not in self.at:
                 return None
-            ad, left = self._market.ads[row], self.at[row].left
+            ad, left = self._candidates.ads[row], self.at[row].left
             policy = tuple(ad.text(f"Consumption{name}") for name in left)
             return self.at[row].weighing, policy, self.weight(row, dict.fromkeys(left, 1024))
 
-        return self._market.classes(map(price, range(len(self._market.slots))))[0]
+        return self._candidates.classes(map(price, range(len(self._candidates.slots))))[0]
 
     def _publish(self, row: int) -> None:
-        partition = self.at[row]
-        for name, amount in partition.left.items():
-            self._left[name][row] = np.inf if partition.consuming else amount
+        pslot = self.at[row]
+        for name, amount in pslot.left.items():
+            self._left[name][row] = np.inf if pslot.consuming else amount
             if amount <= 0 and name in consumption.ESSENTIAL:
-                self._market.free[row] = False
+                self._candidates.free[row] = False

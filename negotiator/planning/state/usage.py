@@ -22,7 +22,7 @@ class Account(NamedTuple):
 
 
 class Usage:
-    """Two sets of books, because an evicted job loses its share at once but runs on until it has left.
+    """Two sets of matchmaker, because an evicted job loses its share at once but runs on until it has left.
 
     `held` is for shares. `committed` is for caps: where one claim replaces another it counts the larger of the two,
     so that a swap inside a capped group costs that group nothing.
@@ -59,21 +59,21 @@ class Usage:
         for account, amount in self.growth(claim, replaces):
             self.committed[account] += amount
 
-    def cap(self, account: Account, regrouped: bool = False) -> Amount | None:
+    def cap(self, account: Account, autoregroup: bool = False) -> Amount | None:
         if account.kind == "limit":
             return self._policy.capacities.of(account.name)
         if account.kind == "submitter":
             return self._standings[account.name].ceiling
-        return None if regrouped else self._group_caps.get(account.name)
+        return None if autoregroup else self._group_caps.get(account.name)
 
     def obstacle(
-        self, claim: Claim, replaces: Sequence[Claim] = (), regrouped: bool = False
+        self, claim: Claim, replaces: Sequence[Claim] = (), autoregroup: bool = False
     ) -> CeilingReached | QuotaReached | LimitReached | None:
         """The first cap that `claim` would break."""
-        if not self.is_capped(claim, regrouped):
+        if not self.is_capped(claim, autoregroup):
             return None
         for account, amount in self.growth(claim, replaces):
-            cap, in_use = self.cap(account, regrouped), self.committed[account]
+            cap, in_use = self.cap(account, autoregroup), self.committed[account]
             if cap is not None and in_use + amount > cap:
                 if account.kind == "limit":
                     return LimitReached(account.name, in_use, amount, cap)
@@ -82,11 +82,13 @@ class Usage:
                 return QuotaReached(account.name, in_use, amount, cap)
         return None
 
-    def is_capped(self, claim: Claim, regrouped: bool) -> bool:
+    def is_capped(self, claim: Claim, autoregroup: bool) -> bool:
         """Whether any cap bounds claims like this one."""
-        capped = self._capped.get(key := (claim, regrouped))
+        capped = self._capped.get(key := (claim, autoregroup))
         if capped is None:
-            capped = self._capped[key] = any(self.cap(each, regrouped) is not None for each in self._charges_of(claim))
+            capped = self._capped[key] = any(
+                self.cap(each, autoregroup) is not None for each in self._charges_of(claim)
+            )
         return capped
 
     def growth(self, claim: Claim, replaces: Sequence[Claim]) -> Iterable[tuple[Account, Amount]]:

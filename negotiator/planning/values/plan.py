@@ -56,7 +56,7 @@ class Grant:
     ranks: Ranks
     victims: tuple[Slot, ...] = ()
     """The slot itself when it is preempted, or the dynamic slots that make room on a partitionable one."""
-    regrouped: bool = False
+    autoregroup: bool = False
     """Granted outside the group's quota, by GROUP_AUTOREGROUP."""
     handover: Handover = Handover.WHOLE
 

@@ -50,7 +50,7 @@ class Slot(NamedTuple):
     running: Claim | None
     arriving: Claim | None
     """The claim that is waiting for `running` to be evicted."""
-    settled: bool
+    rank_is_unbeatable: bool
     """A claimed dynamic slot whose `Rank` is a constant, and so puts no job above the one it runs."""
 
     @property
@@ -90,7 +90,7 @@ def read_slot(ad: Ad, weighing: Weighing) -> Slot:
     return Slot(key, ad, weight, _parent(ad, key), *_use(ad.pick(_USE), weight, weighing.discount_suspended))
 
 
-def is_brief(ad: Ad) -> bool:
+def is_projected(ad: Ad) -> bool:
     """Whether it was fetched for accounting only."""
     return "requirements" not in ad.positions
 
@@ -106,7 +106,7 @@ class _Use(NamedTuple):
     claimed: bool
     running: Claim | None
     arriving: Claim | None
-    settled: bool
+    rank_is_unbeatable: bool
 
 
 @lru_cache(maxsize=2048)

@@ -36,7 +36,7 @@ class JobId(NamedTuple):
         return f"{self.cluster}.{self.proc}"
 
 
-class JobKind(NamedTuple):
+class AutoCluster(NamedTuple):
     """The jobs of one queue that look alike to the negotiator."""
 
     queue: Queue
@@ -47,7 +47,7 @@ class JobKind(NamedTuple):
 class Request:
     """A run of like jobs that stand next to each other in a schedd's order."""
 
-    kind: JobKind
+    kind: AutoCluster
     position: int
     ad: Ad
     job: JobId
@@ -64,7 +64,7 @@ class Request:
     def read(cls, queue: Queue, position: int, ad: Ad) -> "Request":
         cluster, proc, autocluster, count = _integers(ad.pick(_IDENTIFYING), -1)
         priority = _priority(ad.pick(PRIORITY_ATTRIBUTES))
-        return cls(JobKind(queue, autocluster), position, ad, JobId(cluster, proc), max(1, count), priority)
+        return cls(AutoCluster(queue, autocluster), position, ad, JobId(cluster, proc), max(1, count), priority)
 
 
 class InFlight(NamedTuple):
@@ -80,7 +80,7 @@ class InFlight(NamedTuple):
 class BackOff(NamedTuple):
     """Jobs of this kind stay away from this slot, which refused one of them."""
 
-    kind: JobKind
+    kind: AutoCluster
     slot: SlotKey
     until: int
 
@@ -99,7 +99,7 @@ class Snapshot:
     carries: Mapping[Party, Carry] = field(default_factory=dict)
     passed_over: Mapping[Party, int] = field(default_factory=dict)
     """For each party that the last plan left waiting, the grants that have gone to others since its own last."""
-    overdue: frozenset[JobKind] = frozenset()
+    overdue: frozenset[AutoCluster] = frozenset()
     """What the last cycle had no time to look at. It is looked at first."""
 
 

@@ -28,10 +28,10 @@ def references(slots, expressions, known=None):
 
 
 def test_a_name_that_one_slot_lacks_is_a_job_reference():
-    slots = [Ad({"Start": "Site == 1", "Site": "1"}), Ad({"Start": "Site == 1"})]
+    slots = [Ad({"Start": "Subexpression == 1", "Subexpression": "1"}), Ad({"Start": "Subexpression == 1"})]
 
     assert references(slots[:1], []) == set()
-    assert references(slots, []) == {"Site"}
+    assert references(slots, []) == {"Subexpression"}
 
 
 def test_job_references_cover_every_attribute_but_lists_and_name_each_once():

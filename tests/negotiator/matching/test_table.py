@@ -42,8 +42,8 @@ def test_a_table_without_rows_gives_empty_answers():
 
 
 def test_a_function_runs_once_for_each_distinct_input_across_jobs_and_cycles(library_calls):
-    pool, cache = slots(300, Site='{n} % 2 ? "a" : "b"'), EvaluationCache()
-    job = JOB.updated({"Requirements": 'regexp("a", Site) && Memory >= RequestMemory'})
+    pool, cache = slots(300, Subexpression='{n} % 2 ? "a" : "b"'), EvaluationCache()
+    job = JOB.updated({"Requirements": 'regexp("a", Subexpression) && Memory >= RequestMemory'})
 
     for now in (NOW, NOW + 60):
         table = SlotTable(pool, now, cache)

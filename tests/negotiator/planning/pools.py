@@ -39,7 +39,7 @@ class Pool(ModelPool):
         return self
 
     def set(self, user, **attributes):
-        self.books.ledger.assign(f"{user}@test", **attributes)
+        self.matchmaker.ledger.assign(f"{user}@test", **attributes)
 
     def users(self, names, jobs=20, **attributes):
         for name in names:
@@ -121,7 +121,7 @@ def busy_pools(draw, slot_kinds=slot_kinds, **knobs):
     for _ in range(draw(st.integers(1, 3))):
         pool.run(1)
         for kind in draw(st.lists(job_kinds, min_size=1, max_size=4)):
-            if not pool.books.ledger.number(f"{kind['user']}@test", "PriorityFactor"):
+            if not pool.matchmaker.ledger.number(f"{kind['user']}@test", "PriorityFactor"):
                 pool.set(kind["user"], PriorityFactor=draw(st.sampled_from([1000.0, 1000.0, 300.0, 7000.0])))
                 pool.set(
                     kind["user"], Ceiling=draw(st.sampled_from([-1, -1, 3])), Floor=draw(st.sampled_from([0, 0, 2]))

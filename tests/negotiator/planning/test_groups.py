@@ -91,7 +91,7 @@ def test_usage_returns_to_zero_between_rounds():
     pool = Pool(static=10, CLAIM_WORKLIFE=0, **groups({"a": 10, "a.x": 5}))
     for _ in range(10):
         pool.users(["a.x.u"], 5, seconds=10).run(2)
-        assert [pool.books.ledger.number(name, "HierWeightedResourcesUsed") for name in ("a", "a.x")] == [0, 0]
+        assert [pool.matchmaker.ledger.number(name, "HierWeightedResourcesUsed") for name in ("a", "a.x")] == [0, 0]
 
     assert pool.finished == {"a.x.u": 50}
 
@@ -120,7 +120,7 @@ def test_autoregroup_shares_the_rest_with_the_ungrouped():
     plan = pool.cycle()
 
     assert pool.running() == {"a.u": 6, "v": 6}
-    outside = [grant.job for grant in plan.grants if grant.regrouped]
+    outside = [grant.job for grant in plan.grants if grant.autoregroup]
     assert [job.string("SubmitterNegotiatingGroup") for job in outside] == ["<none>"] * 4
 
 

@@ -132,8 +132,8 @@ def test_no_job_gets_what_a_more_urgent_one_of_its_submitter_could_use(pool):
 @generated
 @given(busy_pools(static_kinds, GROUP_NAMES="", NEGOTIATOR_PRE_JOB_RANK="1e7 * (Cpus > 1) + Speed * 1e-3"))
 def test_each_grant_takes_the_best_ranked_free_slot(pool):
-    for name in pool.books.ledger.names():
-        pool.books.ledger.assign(name, Ceiling=-1)
+    for name in pool.matchmaker.ledger.names():
+        pool.matchmaker.ledger.assign(name, Ceiling=-1)
     free = {key: machine.vacant() for key, machine in pool.machines.items() if machine.vacant()}
     ranking = pool.policy.ranking
 

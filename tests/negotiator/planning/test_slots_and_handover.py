@@ -174,7 +174,7 @@ def test_a_back_off_is_explained_expires_and_doubles():
 def test_jobs_that_end_between_two_cycles_are_no_refusals():
     pool = Pool(static=2, pslots=[3], CLAIM_WORKLIFE=0).users("a", 100, seconds=1).run(5)
 
-    assert (pool.finished["a"], pool.books.outcomes.back_offs) == (25, [])
+    assert (pool.finished["a"], pool.matchmaker.outcomes.back_offs) == (25, [])
 
 
 @pytest.mark.parametrize("shape", [{"static": 4}, {"pslots": [4]}])
@@ -203,7 +203,7 @@ def test_requests_cut_off_by_the_clock_are_first_in_the_next_cycle():
         return len(looked_at) <= 2
 
     plan = planner.plan(pool.snapshot, pool.policy, has_time_for=has_time_for)
-    pool.books.close_cycle(plan)
+    pool.matchmaker.close_cycle(plan)
     pool.cycle()
     planner.plan(pool.snapshot, pool.policy, has_time_for=has_time_for)
 

@@ -36,7 +36,9 @@ def test_the_grants_are_those_of_a_plan_that_looks_at_every_slot(pool):
 def test_a_plan_reads_no_more_of_them_than_is_fetched(pool):
     plan = pool.cycle()
     slots = [
-        slot._replace(ad=Ad({name: slot.ad[name] for name in ACCOUNTED if name in slot.ad})) if slot.settled else slot
+        slot._replace(ad=Ad({name: slot.ad[name] for name in ACCOUNTED if name in slot.ad}))
+        if slot.rank_is_unbeatable
+        else slot
         for slot in pool.snapshot.slots
     ]
 
@@ -68,4 +70,4 @@ def test_a_constant_rank_that_was_raised_since_the_claim_unsettles_it():
     pool.cycle()
     slots = [slot.ad.updated({"Rank": "1.0"}) for slot in pool.snapshot.slots]
 
-    assert not any(read_slot(ad, pool.policy.weighing).settled for ad in slots)
+    assert not any(read_slot(ad, pool.policy.weighing).rank_is_unbeatable for ad in slots)

@@ -6,16 +6,16 @@ from hypothesis import strategies as st
 
 from negotiator.shares.amounts import exact, shown
 from negotiator.shares.carries import LIFETIME, MOST_JOBS, Carry, carried
-from negotiator.shares.entitlements import Claimant, Party, entitlements, priority_weights
+from negotiator.shares.entitlements import Party, ShareNode, entitlements, priority_weights
 
 ROOT = Party("group", "root")
 amounts = st.fractions(0, 50, max_denominator=20)
 
 
 def divide(total, *siblings):
-    root = Claimant(ROOT, weight=1)
+    root = ShareNode(ROOT, weight=1)
     for number, sibling in enumerate(siblings):
-        root.adopt(Claimant(Party("submitter", str(number)), **{"weight": 1, "wanted": 100} | sibling))
+        root.adopt(ShareNode(Party("submitter", str(number)), **{"weight": 1, "wanted": 100} | sibling))
     result = entitlements(root, total)
     return [result[child.party] for child in root.children]
 

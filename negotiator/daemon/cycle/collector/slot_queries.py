@@ -6,7 +6,7 @@ import structlog
 
 from negotiator.matching.language.external import external_references
 from negotiator.planning.values.policy import Policy
-from negotiator.planning.values.slots import ACCOUNTED, Slot, is_brief
+from negotiator.planning.values.slots import ACCOUNTED, Slot, is_projected
 from protocol.ad import Ad, literal
 from protocol.collector import Collectors
 from protocol.commands import Command
@@ -19,8 +19,8 @@ VERSION = ("LastHeardFrom", "UpdateSequenceNumber")
 _CLAIM = (*IDENTITY, "EnteredCurrentState")
 _CLAIMED = 'State =?= "Claimed" && PartitionableSlot =!= true'
 _CLAIMED_CHILD = f"{_CLAIMED} && DynamicSlot =?= true"
-_SETTLED = '(CurrentRank >= 0 && PreemptingUser =?= undefined && member(unparse(Rank), {"0", "0.0"}))'
-"""Implies `Slot.settled`. A projection cannot ask this: there `unparse` looks into the query, not into the slot."""
+_RANK_IS_UNBEATABLE = '(CurrentRank >= 0 && PreemptingUser =?= undefined && member(unparse(Rank), {"0", "0.0"}))'
+"""Implies `Slot.rank_is_unbeatable`. A projection cannot ask this: there `unparse` reads the query, not the slot."""
 
 
 class SlotQueries:
@@ -29,8 +29,8 @@ class SlotQueries:
     def __init__(self, collectors: Collectors, policy: Policy, constraint: str | None) -> None:
         self._collectors, self._constraint = collectors, constraint or "true"
         self._by_rank_only = policy.preemption.by_rank_only
-        brief = _CLAIMED_CHILD if self._by_rank_only else None if policy.preemption.considered else _CLAIMED
-        self._projection = brief and f'ifThenElse({brief}, {literal(" ".join(_accounted(policy)))}, "")'
+        projected = _CLAIMED_CHILD if self._by_rank_only else None if policy.preemption.considered else _CLAIMED
+        self._projection = projected and f'ifThenElse({projected}, {literal(" ".join(_accounted(policy)))}, "")'
 
     async def index(self) -> list[Ad]:
         """Every slot's identity and version."""
@@ -39,10 +39,12 @@ class SlotQueries:
     async def public(self, condition: str) -> list[Ad]:
         """One query lists them all, so that no slot is lost by changing between two."""
         ads = await self._query(condition, self._projection)
-        brief = list(filter(is_brief, ads)) if self._by_rank_only else []
-        if not brief:
+        projected = list(filter(is_projected, ads)) if self._by_rank_only else []
+        if not projected:
             return ads
-        exposed = await self._query(f"{heard_no_earlier_than(brief)} && {_CLAIMED_CHILD} && {_SETTLED} =!= true")
+        exposed = await self._query(
+            f"{heard_no_earlier_than(projected)} && {_CLAIMED_CHILD} && {_RANK_IS_UNBEATABLE} =!= true"
+        )
         whole = {ad.pick(IDENTITY): ad for ad in exposed}
         return [whole.get(ad.pick(IDENTITY), ad) for ad in ads] if whole else ads
 
@@ -50,8 +52,8 @@ class SlotQueries:
         return await self._collectors.query(Command.QUERY_STARTD_PVT_ADS, _slot_query(condition))
 
     async def completed(self, slots: Sequence[Slot]) -> Sequence[Slot]:
-        """With what brief ads lack, as it is now, where the slot still has the same claim."""
-        if not any(is_brief(slot.ad) for slot in slots):
+        """With what projected ads lack, as it is now, where the slot still has the same claim."""
+        if not any(is_projected(slot.ad) for slot in slots):
             return slots
         try:
             whole = {ad.pick(_CLAIM): ad for ad in await self._query(_CLAIMED)}
@@ -86,4 +88,4 @@ def _accounted(policy: Policy) -> list[str]:
 
 def _completed(slot: Slot, whole: Ad | None) -> Slot:
     """What the plan read stays as it was, and so does what it found missing."""
-    return slot._replace(ad=whole.without(ACCOUNTED).updated(slot.ad)) if whole and is_brief(slot.ad) else slot
+    return slot._replace(ad=whole.without(ACCOUNTED).updated(slot.ad)) if whole and is_projected(slot.ad) else slot

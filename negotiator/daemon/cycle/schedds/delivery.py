@@ -11,10 +11,10 @@ import structlog
 from negotiator.daemon.cycle.collector.claim_ids import ClaimIds
 from negotiator.daemon.cycle.collector.slot_feed import SlotFeed
 from negotiator.daemon.cycle.collector.submitters import Submitter
-from negotiator.daemon.cycle.schedds.gathering import Offer
+from negotiator.daemon.cycle.schedds.gathering import RequestList
 from negotiator.daemon.cycle.schedds.match_log import MatchLog
-from negotiator.daemon.cycle.schedds.negotiations import Talks
-from negotiator.daemon.cycle.schedds.sender import Courier, Match
+from negotiator.daemon.cycle.schedds.negotiations import Negotiations
+from negotiator.daemon.cycle.schedds.sender import Match, MatchSender
 from negotiator.matching.single.evaluate import is_match
 from negotiator.planning.values.plan import Grant, Handover, Rejection
 from negotiator.planning.values.slots import Slot, SlotKey
@@ -39,11 +39,11 @@ class Depot:
 
 
 class Delivery:
-    def __init__(self, talks: Talks, offers: Sequence[Offer], depot: Depot, log: MatchLog) -> None:
+    def __init__(self, negotiations: Negotiations, lists: Sequence[RequestList], depot: Depot, log: MatchLog) -> None:
         self.withdrawn = 0
         """Matches that could not be sent. Their slots are worth planning again."""
-        self._talks, self._depot, self._log = talks, depot, log
-        self._couriers = {offer.submitter.queue: Courier(talks, offer, self, log) for offer in offers}
+        self._negotiations, self._depot, self._log = negotiations, depot, log
+        self._senders = {listed.submitter.queue: MatchSender(negotiations, listed, self, log) for listed in lists}
         self._waiting: dict[SlotKey, deque[Match]] = defaultdict(deque)
         self._awaited: dict[SlotKey, float] = {}
         """Slots with waiting matches and no unspent id, and since when."""
@@ -53,13 +53,13 @@ class Delivery:
         for grant in grants:
             line = self._waiting[grant.slot.key]
             if grant.handover is Handover.LEFTOVERS and line:
-                line[-1].riders.append(grant)
+                line[-1].leftover_grants.append(grant)
             else:
                 line.append(Match(grant, grant.slot))
         for line in list(self._waiting.values()):
             self._offer_next(line[0].slot)
         for rejection in rejections:
-            self._couriers[rejection.request.queue].has_waiting_jobs = True
+            self._senders[rejection.request.queue].has_waiting_jobs = True
         try:
             await self._round()
             await self._follow_up(deadline)
@@ -67,7 +67,7 @@ class Delivery:
             self._log.finished()
         finally:
             self._log.flush()
-            self._couriers.clear()  # They refer back to us, which would keep the cycle's ads for the garbage collector.
+            self._senders.clear()  # They refer back to us, which would keep the cycle's ads for the garbage collector.
 
     async def claim_strings(self, matches: Sequence[Match]) -> dict[Match, str]:
         claims = {}
@@ -83,10 +83,10 @@ class Delivery:
     def sent(self, match: Match, acknowledged: bool) -> None:
         assert match.job
         self._depot.charge(match.grant, match.job if match.names_job_first else None, acknowledged)
-        for rider in match.riders:
-            self._depot.charge(rider, None, acknowledged)
+        for grant in match.leftover_grants:
+            self._depot.charge(grant, None, acknowledged)
         if acknowledged:
-            self._log.matched(match.grant, match.job, len(match.riders))
+            self._log.matched(match.grant, match.job, len(match.leftover_grants))
             self._offer_next(match.slot)
         else:
             self.withdrawn += 1
@@ -98,19 +98,21 @@ class Delivery:
 
     async def _round(self) -> None:
         async def visit(submitter: Submitter) -> None:
-            await self._couriers[submitter.queue].send_matches()
+            await self._senders[submitter.queue].send_matches()
 
-        busy = [queue for queue, courier in self._couriers.items() if courier.ready]
-        in_time = {queue for queue in busy if self._talks.has_time(queue)}
-        await self._talks.with_each((self._couriers[queue].submitter for queue in busy if queue in in_time), visit)
+        busy = [queue for queue, sender in self._senders.items() if sender.ready]
+        in_time = {queue for queue in busy if self._negotiations.has_time(queue)}
+        await self._negotiations.with_each(
+            (self._senders[queue].submitter for queue in busy if queue in in_time), visit
+        )
         for queue in busy:
-            while self._couriers[queue].ready and (queue in self._talks.report.failed or queue not in in_time):
-                self.withdraw(self._couriers[queue].ready.pop())
+            while self._senders[queue].ready and (queue in self._negotiations.report.failed or queue not in in_time):
+                self.withdraw(self._senders[queue].ready.pop())
 
     async def _follow_up(self, deadline: float) -> None:
-        while self._awaited or any(courier.ready for courier in self._couriers.values()):
+        while self._awaited or any(sender.ready for sender in self._senders.values()):
             if time.monotonic() > deadline:
-                left = sum(map(len, self._waiting.values())) + sum(len(each.ready) for each in self._couriers.values())
+                left = sum(map(len, self._waiting.values())) + sum(len(each.ready) for each in self._senders.values())
                 structlog.get_logger().info(f"  {left} matches are left to the next cycle (NEGOTIATOR_FOLLOW_UP_TIME)")
                 return
             await self._await_renewals()
@@ -122,13 +124,13 @@ class Delivery:
             by_queue[rejection.request.queue].append(rejection)
 
         async def visit(submitter: Submitter) -> None:
-            if self._talks.has_time(submitter.queue):
-                await self._couriers[submitter.queue].send_rejections(by_queue[submitter.queue])
+            if self._negotiations.has_time(submitter.queue):
+                await self._senders[submitter.queue].send_rejections(by_queue[submitter.queue])
 
-        await self._talks.with_each((self._couriers[queue].submitter for queue in by_queue), visit)
+        await self._negotiations.with_each((self._senders[queue].submitter for queue in by_queue), visit)
 
     def _offer_next(self, slot: Slot) -> None:
-        """Hand the slot's next match to its courier, or wait for an id to send it with."""
+        """Hand the slot's next match to its sender, or wait for an id to send it with."""
         line = self._waiting.get(slot.key)
         while line and slot.ad is not line[0].slot.ad and not _still_fits(line[0].grant, slot):
             line.popleft()
@@ -136,7 +138,7 @@ class Delivery:
         if line and self._can_send(line[0], slot):
             match = line.popleft()
             match.slot = slot
-            self._couriers[match.grant.request.queue].ready.append(match)
+            self._senders[match.grant.request.queue].ready.append(match)
         elif line:
             self._awaited[slot.key] = time.monotonic()
 

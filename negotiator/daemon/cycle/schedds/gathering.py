@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from negotiator.daemon.cycle.collector.submitters import Submitter
-from negotiator.daemon.cycle.schedds.negotiations import Talks
+from negotiator.daemon.cycle.schedds.negotiations import Negotiations
 from negotiator.planning.values.snapshot import PRIORITY_ATTRIBUTES, Queue, Request
 from protocol.ad import Ad
 from protocol.errors import TooLarge
@@ -21,7 +21,7 @@ _PARALLEL_LAG_SECONDS = 10
 
 
 @dataclass(slots=True)
-class Offer:
+class RequestList:
     """What one queue asked for."""
 
     submitter: Submitter
@@ -45,7 +45,7 @@ class Offer:
     def estimated(self) -> list[Request]:
         """The requests, with the idle jobs that were not offered added to each run that the throttle may have cut.
 
-        Delivery asks again before it goes past an offer, so a guess that is too high costs only a second pass.
+        Delivery asks again before it goes past an listed, so a guess that is too high costs only a second pass.
         """
         hidden = max(0, self.idle_jobs - sum(map(_jobs, self.pages)))
         requests = []
@@ -72,78 +72,82 @@ class Gatherer:
         if queue.is_parallel:
             self._stale_until[queue] = time.monotonic() + _PARALLEL_LAG_SECONDS
 
-    async def gather(self, talks: Talks, submitters: Sequence[Submitter], idle: Mapping[Queue, int]) -> list[Offer]:
-        throttle = talks.settings.usual_throttle
+    async def gather(
+        self, negotiations: Negotiations, submitters: Sequence[Submitter], idle: Mapping[Queue, int]
+    ) -> list[RequestList]:
+        throttle = negotiations.settings.usual_throttle
         self._stale_until = {queue: until for queue, until in self._stale_until.items() if until > time.monotonic()}
         waiting = (each for each in submitters if each.idle_jobs and each.queue not in self._stale_until)
-        offers = {each.queue: Offer(each, idle[each.queue], throttle) for each in waiting}
-        self._resume_after = {queue: last for queue, last in self._resume_after.items() if queue in offers}
-        self._last_asked = {queue: self._last_asked.get(queue, 0.0) for queue in offers}
-        budgets = talks.settings.budgets
+        lists = {each.queue: RequestList(each, idle[each.queue], throttle) for each in waiting}
+        self._resume_after = {queue: last for queue, last in self._resume_after.items() if queue in lists}
+        self._last_asked = {queue: self._last_asked.get(queue, 0.0) for queue in lists}
+        budgets = negotiations.settings.budgets
         deadline, knob = min(
             (time.monotonic() + budgets.gathering, "NEGOTIATOR_PREFETCH_REQUESTS_MAX_TIME"),
-            (talks.began + _SHARE_OF_BUDGETS * budgets.cycle, "NEGOTIATOR_MAX_TIME_PER_CYCLE"),
+            (negotiations.began + _SHARE_OF_BUDGETS * budgets.cycle, "NEGOTIATOR_MAX_TIME_PER_CYCLE"),
         )
 
         def has_time(queue: Queue) -> bool:
             if time.monotonic() > deadline:
-                talks.cut_short(queue, knob)
+                negotiations.cut_short(queue, knob)
                 return False
-            return talks.has_time(queue, _SHARE_OF_BUDGETS)
+            return negotiations.has_time(queue, _SHARE_OF_BUDGETS)
 
         async def visit(submitter: Submitter) -> None:
-            queue, offer = submitter.queue, offers[submitter.queue]
+            queue, listed = submitter.queue, lists[submitter.queue]
             if not has_time(queue):
                 return
             self._last_asked[queue] = time.monotonic()
             resume_after = self._resume_after.pop(queue, None)
-            await _next_page(talks, offer, after=None, read_on=lambda: not resume_after and has_time(queue))
-            while _may_hide_more(offer):
-                last = max(offer.pages[-1][-1], resume_after or offer.pages[-1][-1], key=_place)
+            await _next_page(negotiations, listed, after=None, read_on=lambda: not resume_after and has_time(queue))
+            while _may_hide_more(listed):
+                last = max(listed.pages[-1][-1], resume_after or listed.pages[-1][-1], key=_place)
                 # The second page is always asked for, or a spent budget would never get past the first.
-                if len(offer.pages) > 1 and not has_time(queue):
+                if len(listed.pages) > 1 and not has_time(queue):
                     self._resume_after[queue] = last
                     return
-                if not await _next_page(talks, offer, after=last, read_on=lambda: has_time(queue)):
+                if not await _next_page(negotiations, listed, after=last, read_on=lambda: has_time(queue)):
                     return
 
-        longest_unasked = sorted(offers, key=self._last_asked.__getitem__)
-        await talks.with_each((offers[queue].submitter for queue in longest_unasked), visit)
-        return [offer for queue, offer in offers.items() if offer.pages and queue not in talks.report.failed]
+        longest_unasked = sorted(lists, key=self._last_asked.__getitem__)
+        await negotiations.with_each((lists[queue].submitter for queue in longest_unasked), visit)
+        return [listed for queue, listed in lists.items() if listed.pages and queue not in negotiations.report.failed]
 
 
-async def read_list(talk: Conversation, list_size: int, read_on: Callable[[], bool]) -> list[Ad]:
+async def read_list(conversation: Conversation, list_size: int, read_on: Callable[[], bool]) -> list[Ad]:
     """`read_on` is asked after every `list_size` requests."""
-    ads = await talk.requests(list_size)
-    while not talk.exhausted and read_on():
-        ads += await talk.requests(list_size)
+    ads = await conversation.requests(list_size)
+    while not conversation.exhausted and read_on():
+        ads += await conversation.requests(list_size)
         if len(ads) > MOST_REQUESTS:
             raise TooLarge(f"the schedd sent more than {MOST_REQUESTS} requests")
     return ads
 
 
-async def _next_page(talks: Talks, offer: Offer, after: Request | None, read_on: Callable[[], bool]) -> bool:
+async def _next_page(
+    negotiations: Negotiations, listed: RequestList, after: Request | None, read_on: Callable[[], bool]
+) -> bool:
     """Whether there was one."""
-    if talks.settings.pause_before_requests:
-        await asyncio.sleep(talks.settings.pause_before_requests)
-    async with talks.open(offer.submitter, only=_comes_after(after) if after else None) as talk:
-        ads = await read_list(talk, talks.settings.list_size, read_on)
-    offer.is_unfinished = not talk.exhausted
-    start = offer.pages[-1][-1].position + 1 if offer.pages else 0
-    page = [Request.read(offer.submitter.queue, start + index, ad) for index, ad in enumerate(ads)]
+    if negotiations.settings.pause_before_requests:
+        await asyncio.sleep(negotiations.settings.pause_before_requests)
+    async with negotiations.open(listed.submitter, only=_comes_after(after) if after else None) as conversation:
+        ads = await read_list(conversation, negotiations.settings.list_size, read_on)
+    listed.is_unfinished = not conversation.exhausted
+    start = listed.pages[-1][-1].position + 1 if listed.pages else 0
+    page = [Request.read(listed.submitter.queue, start + index, ad) for index, ad in enumerate(ads)]
     if after:
         page = [request for request in page if _place(request) > _place(after)]
     if page:
-        offer.pages.append(page)
+        listed.pages.append(page)
     return bool(page)
 
 
-def _may_hide_more(offer: Offer) -> bool:
-    if not offer.pages or offer.submitter.queue.is_parallel or offer.pages[-1][-1].position >= MOST_REQUESTS:
+def _may_hide_more(listed: RequestList) -> bool:
+    if not listed.pages or listed.submitter.queue.is_parallel or listed.pages[-1][-1].position >= MOST_REQUESTS:
         return False
-    seen = sum(map(_jobs, offer.pages))
-    ad_lags = seen > offer.idle_jobs and offer.batch == offer.usual_throttle
-    return offer.is_unfinished or (_jobs(offer.pages[-1]) >= offer.batch and (seen < offer.idle_jobs or ad_lags))
+    seen = sum(map(_jobs, listed.pages))
+    ad_lags = seen > listed.idle_jobs and listed.batch == listed.usual_throttle
+    return listed.is_unfinished or (_jobs(listed.pages[-1]) >= listed.batch and (seen < listed.idle_jobs or ad_lags))
 
 
 def _jobs(page: Sequence[Request]) -> int:

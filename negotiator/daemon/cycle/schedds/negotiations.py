@@ -17,7 +17,7 @@ from protocol.errors import Disconnected, ProtocolError
 from protocol.negotiate import Conversation, Schedds
 
 
-class Talks:
+class Negotiations:
     def __init__(self, schedds: Schedds, settings: CycleSettings, negotiator_name: str, report: CycleReport) -> None:
         self.settings, self.report = settings, report
         self.significant = ""
@@ -43,8 +43,8 @@ class Talks:
         queue = submitter.queue
         self._open_since[queue] = time.monotonic()
         try:
-            async with self._schedds.conversation(queue.address, header, submitter.capability) as talk:
-                yield talk
+            async with self._schedds.conversation(queue.address, header, submitter.capability) as conversation:
+                yield conversation
         finally:
             seconds = time.monotonic() - self._open_since.pop(queue)
             for account in (queue, queue.address):

@@ -1,15 +1,15 @@
-"""Sending matches and rejections to one queue, never more than its schedd offers to take."""
+"""Sending matches and rejections to one queue, never more than its schedd lists to take."""
 
 import time
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from negotiator.daemon.cycle.schedds.gathering import Offer, read_list
+from negotiator.daemon.cycle.schedds.gathering import RequestList, read_list
 from negotiator.daemon.cycle.schedds.idle_jobs import IdleJobs, by_autocluster
 from negotiator.daemon.cycle.schedds.match_ads import match_ad, rejection_ad
 from negotiator.daemon.cycle.schedds.match_log import MatchLog
-from negotiator.daemon.cycle.schedds.negotiations import Talks
+from negotiator.daemon.cycle.schedds.negotiations import Negotiations
 from negotiator.planning.values.plan import Grant, Handover, Rejection
 from negotiator.planning.values.slots import Slot
 from negotiator.planning.values.snapshot import JobId, Request
@@ -26,7 +26,7 @@ class Match:
 
     grant: Grant
     slot: Slot
-    riders: list[Grant] = field(default_factory=list)
+    leftover_grants: list[Grant] = field(default_factory=list)
     job: JobId | None = None
     names_job_first: bool = False
 
@@ -39,8 +39,8 @@ class Match:
         return self.grant.handover is Handover.SINGLE_JOB
 
 
-class Dispatcher(Protocol):
-    """What a courier needs from the delivery as a whole."""
+class SenderCallbacks(Protocol):
+    """What a sender needs from the delivery as a whole."""
 
     async def claim_strings(self, matches: Sequence[Match]) -> dict[Match, str]:
         """Spends the ids, and withdraws each match that has none."""
@@ -50,16 +50,18 @@ class Dispatcher(Protocol):
     def withdraw(self, match: Match) -> None: ...
 
 
-class Courier:
-    def __init__(self, talks: Talks, offer: Offer, dispatcher: Dispatcher, log: MatchLog) -> None:
-        self.submitter = offer.submitter
+class MatchSender:
+    def __init__(
+        self, negotiations: Negotiations, listed: RequestList, callbacks: SenderCallbacks, log: MatchLog
+    ) -> None:
+        self.submitter = listed.submitter
         self.ready: list[Match] = []
         self.has_waiting_jobs = False
         """Whether the plan leaves any job of this queue without a slot."""
-        self._talks, self._dispatcher, self._log = talks, dispatcher, log
+        self._negotiations, self._callbacks, self._log = negotiations, callbacks, log
         self._idle: dict[int, IdleJobs] = {}
-        self._fresh_offer: Offer | None = offer
-        self._batch = self._allowance = offer.batch
+        self._fresh_list: RequestList | None = listed
+        self._batch = self._allowance = listed.batch
         self._batch_began = time.monotonic()
 
     async def send_matches(self) -> None:
@@ -69,11 +71,11 @@ class Courier:
         if not self._allowance:
             return
         self._log.negotiating(self.submitter.queue)
-        if self._fresh_offer:
-            self._idle, self._fresh_offer = by_autocluster(self._fresh_offer.offered), None
+        if self._fresh_list:
+            self._idle, self._fresh_list = by_autocluster(self._fresh_list.offered), None
         else:
             await self._ask_again()
-        while self._talks.has_time(self.submitter.queue) and (matches := self._assign_jobs()):
+        while self._negotiations.has_time(self.submitter.queue) and (matches := self._assign_jobs()):
             await self._send(matches)
             if self.ready:
                 await self._ask_again()
@@ -83,11 +85,11 @@ class Courier:
         self._log.negotiating(self.submitter.queue)
         served = {each.request.kind.autocluster for each in rejections if each.count < each.request.count}
         idle = await self._idle_now(served) if served else {}
-        async with self._talks.open(self.submitter) as talk:
+        async with self._negotiations.open(self.submitter) as conversation:
             for rejection in rejections:
                 autocluster, text = rejection.request.kind.autocluster, describe(rejection.reason)
                 job = idle[autocluster].heads[-1] if autocluster in idle else rejection.request.job
-                await talk.reject(text, autocluster, *job, rejection_ad(rejection, job, text))
+                await conversation.reject(text, autocluster, *job, rejection_ad(rejection, job, text))
                 self._log.rejected(rejection, job, text)
         self._log.flush()
 
@@ -111,23 +113,23 @@ class Courier:
         return True
 
     async def _send(self, matches: Sequence[Match]) -> None:
-        claims = await self._dispatcher.claim_strings(matches)
-        extra, acknowledged = self._talks.settings.match_expressions, False
+        claims = await self._callbacks.claim_strings(matches)
+        extra, acknowledged = self._negotiations.settings.match_expressions, False
         try:
             # After any match the schedd decides whether to flock further, by the requests it has left and the
             # rejections it got. Only the plan knows, so leave it no request, and reject no job if some must wait.
-            async with self._talks.open(self.submitter, only="false") as talk:
+            async with self._negotiations.open(self.submitter, only="false") as conversation:
                 if self.has_waiting_jobs:
-                    await talk.reject("jobs are waiting", autocluster=-1, cluster=-1, proc=-1)
+                    await conversation.reject("jobs are waiting", autocluster=-1, cluster=-1, proc=-1)
                 for match, claim in claims.items():
                     assert match.job
-                    await talk.match(claim, match_ad(match.grant, match.slot, match.job, extra))
+                    await conversation.match(claim, match_ad(match.grant, match.slot, match.job, extra))
                 # Nothing acknowledges a match, but a question behind them is answered only once all are read.
-                await talk.requests(1)
+                await conversation.requests(1)
             acknowledged = True
         finally:
             for match in claims:
-                self._dispatcher.sent(match, acknowledged)
+                self._callbacks.sent(match, acknowledged)
             self._log.flush()
 
     async def _ask_again(self) -> None:
@@ -139,10 +141,14 @@ class Courier:
             gone = [match for match in self.ready if match.autocluster in wanted]
             self.ready = [match for match in self.ready if match.autocluster not in wanted]
             for match in gone:
-                self._dispatcher.withdraw(match)
+                self._callbacks.withdraw(match)
 
     async def _idle_now(self, autoclusters: Collection[int]) -> dict[int, IdleJobs]:
         queue = self.submitter.queue
-        async with self._talks.open(self.submitter, f"member(AutoClusterId, {literal(sorted(autoclusters))})") as talk:
-            ads = await read_list(talk, self._talks.settings.list_size, lambda: self._talks.has_time(queue))
+        async with self._negotiations.open(
+            self.submitter, f"member(AutoClusterId, {literal(sorted(autoclusters))})"
+        ) as conversation:
+            ads = await read_list(
+                conversation, self._negotiations.settings.list_size, lambda: self._negotiations.has_time(queue)
+            )
         return by_autocluster([Request.read(queue, position, ad) for position, ad in enumerate(ads)])

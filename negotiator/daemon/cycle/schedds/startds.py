@@ -37,7 +37,7 @@ class Announcer:
             await asyncio.wait(notices, timeout=_HEAD_START_SECONDS)
 
     async def _wake(self, matches: list[Match]) -> None:
-        ads = (ad for match in matches for ad in wake_up_ads([match.grant, *match.riders], int(time.time())))
+        ads = (ad for match in matches for ad in wake_up_ads([match.grant, *match.leftover_grants], int(time.time())))
         try:
             await self._collectors.update_each(Command.MERGE_STARTD_AD, ads)
         except ProtocolError as error:

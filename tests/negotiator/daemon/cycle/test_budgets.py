@@ -2,7 +2,7 @@
 
 import pytest
 
-from negotiator.planning.placement.requests import Appraiser
+from negotiator.planning.placement.requests import RequestPreparer
 from tests.negotiator.daemon.cycle.schedd import fall_silent, take
 from tests.negotiator.daemon.cycle.wired_pool import TIMEOUT
 
@@ -70,8 +70,8 @@ def test_of_3000_distinct_requests_the_last_100_run_though_planning_is_slow(pool
         pool.clock.elapsed += BUDGET / 800
         return appraise(*arguments)
 
-    appraise = Appraiser.appraise
-    monkeypatch.setattr(Appraiser, "appraise", slowly)
+    appraise = RequestPreparer.appraise
+    monkeypatch.setattr(RequestPreparer, "appraise", slowly)
     pool.configure(**{knob: BUDGET})
     pool.add_slots(110)
     submit_distinct(pool, 2900, 100)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from negotiator.planning.values.slots import is_brief
+from negotiator.planning.values.slots import is_projected
 from protocol.commands import Command
 from tests.negotiator.daemon.cycle.test_collector import fail
 
@@ -17,7 +17,7 @@ def filled(pool, **attributes):
 
 
 def brief(slots):
-    return [is_brief(slot.ad) for slot in slots if slot.parent]
+    return [is_projected(slot.ad) for slot in slots if slot.parent]
 
 
 @pytest.mark.parametrize(

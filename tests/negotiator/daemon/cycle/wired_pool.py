@@ -24,7 +24,7 @@ class WiredPool(ModelPool):
     def __init__(self, clock, loop, folder, events):
         super().__init__(Config({"NEGOTIATOR_TIMEOUT": str(TIMEOUT)}))
         self.clock, self.lag = clock, 1.3
-        self.accountant = Accountant(Journal(folder / "Accountantnew.log", 10**6), self.books.ledger.rules)
+        self.accountant = Accountant(Journal(folder / "Accountantnew.log", 10**6), self.matchmaker.ledger.rules)
         self._loop, self._events, self._advertised = loop, events, set()
         self.call(self._listen)
         self.configure()
@@ -52,7 +52,7 @@ class WiredPool(ModelPool):
 
     def configure(self, **knobs):
         self.reconfigure(self.config.overridden({name: str(value) for name, value in knobs.items()}))
-        self.accountant.ledger.reconfigure(self.books.ledger.rules)
+        self.accountant.ledger.reconfigure(self.matchmaker.ledger.rules)
         collectors = Collectors(self._client, [self.collector.address], TIMEOUT)
         self._runner.reconfigure(self._settings, self.policy, collectors)
 
