@@ -121,10 +121,10 @@ def _results(plan: Plan) -> dict[str, Result]:
 def _warnings(recording: Recording, old: Policy, new: Policy, plan: Plan) -> Iterator[str]:
     """Changes for which the recording may lack what the daemon would have fetched, or that can have no effect."""
     slots = recording.snapshot(new.weighing).slots if new.preemption != old.preemption else ()
-    if projected := sum(
+    if count := sum(
         is_projected(slot.ad) and is_candidate(slot, new) and not is_candidate(slot, old) for slot in slots
     ):
-        yield f"{projected} claimed slots could not be preempted then, and their recorded ads are too brief to be matched"
+        yield f"{count} claimed slots could not be preempted then, and their recorded ads are too brief to be matched"
     for limit, size in new.capacities.named.items():
         if size != old.capacities.named.get(limit) and limit not in plan.limits_in_use:
             yield f"no recorded job holds or asks for the limit {limit}"

@@ -122,7 +122,8 @@ def test_allowing_preemption_warns_of_slots_that_were_recorded_in_brief():
     pool = Pool(pslots=[2]).users(["old"], jobs=2).run(1).users(["new"])
     pool.cycle()
     slots = [
-        each._replace(ad=each.ad.without(["Requirements"])) if each.settled else each for each in pool.snapshot.slots
+        each._replace(ad=each.ad.without(["Requirements"])) if each.rank_is_unbeatable else each
+        for each in pool.snapshot.slots
     ]
     stored = "".join(writer.write(replace(pool.snapshot, slots=slots), policy_knobs(pool.config), None)).encode()
 
