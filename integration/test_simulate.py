@@ -138,3 +138,22 @@ def test_a_timed_step_and_the_cycle_that_its_submission_asks_for_come_between_re
 def test_what_the_model_would_get_wrong_is_refused_by_name(config, submit, message, play):
     with pytest.raises(LabError, match=f"mine.toml: .*{message}"):
         play(f'{TWO_SLOTS}config = "{config}"\nstep = [{{ submit = "a"{submit} }}]')
+
+
+@pytest.mark.parametrize(("more", "status"), [("", 0), ('"\\u001b[2J" = 1', 2)])
+def test_a_scenarios_text_cannot_steer_the_terminal_or_break_an_ascii_locale(more, status, newest, tmp_path):
+    text = """
+        description = "caf\u00e9 \\u001b[2J \\u202e"
+        config = "# caf\u00e9"
+        step = [{ submit = "a", name = "\\u001bc", commands = { "+Site" = '"caf\u00e9"' } }]
+        expect.running."\\u001bc" = 1
+    """
+    (tmp_path / "odd.toml").write_text(TWO_SLOTS + text + more, "utf-8")
+    ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    command = [PROGRAMS / "negotiator", "simulate", "odd.toml", "--htcondor", newest.prefix]
+
+    done = subprocess.run(command, cwd=tmp_path, env=ascii_only, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+
+    assert done.returncode == status, done.stdout
+    assert b"\x1b" not in done.stdout
+    assert (rb"\x1b[2J: unknown key" if more else rb"caf\xe9 \x1b[2J \u202e") in done.stdout

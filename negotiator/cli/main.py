@@ -1,5 +1,6 @@
 """Puts the commands together. Only the one that is called is loaded, because each needs other large libraries."""
 
+import io
 import signal
 import sys
 from collections.abc import Sequence
@@ -49,6 +50,8 @@ def _only_listed() -> None:
 
 def main() -> None:
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # An ASCII locale cannot show an accent.
     try:
         _application(sys.argv[1:])()
     except (LabError, ConfigError) as error:

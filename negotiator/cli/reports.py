@@ -9,6 +9,7 @@ import typer
 from rich.text import Text
 
 from negotiator.cli.terminal import NOT_MET, complain, out, print_json
+from negotiator.insight.tables import printable
 from negotiator.lab.errors import LabError
 from negotiator.lab.scenarios.files import SHIPPED
 from negotiator.lab.scenarios.page import render
@@ -57,7 +58,7 @@ def conclude(reports: list[Report], *, as_json: bool, html: Path | None, as_list
 
 
 def print_report(report: Report) -> None:
-    out.rule(Text(f"{report.scenario.name}, on {report.testbed}"), align="left")
+    out.rule(Text(printable(f"{report.scenario.name}, on {report.testbed}")), align="left")
     out.print(" ".join(report.scenario.description.split()))
     for table in report.tables():
         print_table(table)
@@ -68,5 +69,5 @@ def print_table(table: Table) -> None:
     for number, heading in enumerate(table.headings):
         shown.add_column(heading, justify="right" if number else "left", overflow="fold")
     for row in table.rows:
-        shown.add_row(*(Text(cell.text, _STYLES[cell.good]) for cell in row))
+        shown.add_row(*(Text(printable(cell.text), _STYLES[cell.good]) for cell in row))
     out.print(shown)

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from rich.console import Console
@@ -15,9 +15,16 @@ from negotiator.lab.progress import Progress
 NOT_MET = 1
 COULD_NOT_RUN = 2
 
-# Without markup, names from a pool or a file are shown as they are.
-out = Console(markup=False, emoji=False, highlight=False)
-err = Console(markup=False, emoji=False, highlight=False, stderr=True)
+
+class _PlainConsole(Console):
+    """Text from a pool or a file is shown as text: neither as markup nor as commands to the terminal."""
+
+    def render_str(self, text: str, **options: Any) -> Text:
+        return super().render_str("\n".join(map(printable, text.split("\n"))), **options)
+
+
+out = _PlainConsole(markup=False, emoji=False, highlight=False)
+err = _PlainConsole(markup=False, emoji=False, highlight=False, stderr=True)
 
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON in place of tables.")]
 ReleaseOption = Annotated[
@@ -51,7 +58,7 @@ def progress() -> Iterator[Progress]:
     def tell(activity: str) -> None:
         headline = activity.partition(": ")[0]
         if err.is_terminal:
-            status.update(Text(activity))
+            status.update(Text(printable(activity)))
         elif headline not in told:
             told.add(headline)
             complain(headline)

@@ -5,8 +5,8 @@ An event with `lines=[(text, category), ...]` stands for those lines, which then
 """
 
 import json
+import logging
 import os
-import re
 import threading
 import time
 from collections.abc import Sequence
@@ -20,7 +20,12 @@ from negotiator.daemon.log_file import LogFile
 
 Line = tuple[str, str | None]
 
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
+
+class _FromLibraries(logging.Handler):
+    """Brings asyncio's and aiohttp's warnings into our log: under the master, standard error leads nowhere."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        structlog.get_logger().warning(f"{record.name}: {record.getMessage()}", exc_info=record.exc_info)
 
 
 class Logs:
@@ -32,6 +37,7 @@ class Logs:
         self._main = LogFile(self._settings.main, truncate=False)
         self._match: LogFile | None = None
         self._second: tuple[int, str] = (0, "")
+        logging.lastResort = _FromLibraries(logging.WARNING)
         structlog.configure(
             processors=[self._write],
             wrapper_class=structlog.make_filtering_bound_logger(0),
@@ -105,5 +111,5 @@ def _json(level: str, lines: Sequence[Line], fields: EventDict, now: float) -> l
 
 
 def _escaped(text: str) -> str:
-    """A name from an ad must not be able to start a line of its own."""
-    return text if text.isprintable() else _CONTROL.sub(lambda found: repr(found[0])[1:-1], text)
+    """A name from an ad must not be able to start a line of its own, or to change how its line is shown."""
+    return text if text.isprintable() else "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)

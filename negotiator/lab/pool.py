@@ -119,7 +119,7 @@ class Pool:
         """Put a file into the pool's folder, for the pool's user alone."""
         file = self.folder / name
         file.touch(0o600)
-        file.write_text(text)
+        file.write_text(text, "utf-8")
         os.chown(file, self.user.pw_uid, self.user.pw_gid)
         return file
 
@@ -149,7 +149,7 @@ class Pool:
 
     def log(self, daemon: str = "negotiator") -> str:
         file = self.log_file(daemon)
-        return file.read_text(errors="replace") if file.exists() else ""
+        return file.read_text("utf-8", "replace") if file.exists() else ""
 
     def log_tails(self, lines: int = 25) -> str:
         logs = {daemon: self.log(daemon) for daemon in ("console", "master", "schedd", "spawned", "negotiator")}
@@ -178,7 +178,7 @@ class Pool:
 
     def reconfig(self, config: str = "") -> None:
         """Add configuration lines, and tell every daemon. They act on it a moment later."""
-        with self.config_file.open("a") as file:
+        with self.config_file.open("a", encoding="utf-8") as file:
             file.write(f"\n{config}\n")
         self.run("condor_reconfig")
 
@@ -234,7 +234,7 @@ class Pool:
         try:
             options: dict[str, Any] = as_user | streams
             return subprocess.Popen(
-                command, env=self.environment, cwd=self.folder, text=True, errors="replace", **options
+                command, env=self.environment, cwd=self.folder, encoding="utf-8", errors="replace", **options
             )
         except OSError as error:
             raise LabError(f"user {self.user.pw_name} cannot run {command[0]}: {error.strerror}") from None
@@ -251,7 +251,7 @@ class Pool:
             (self.folder / name).mkdir(exist_ok=True)
             (self.folder / name).chmod(0o755)
             os.chown(self.folder / name, self.user.pw_uid, self.user.pw_gid)
-        self.config_file.write_text(self._whole_config())
+        self.config_file.write_text(self._whole_config(), "utf-8")
         self.config_file.chmod(0o644)
         if (reading := self.run("condor_config_val", "DAEMON_LIST", check=False)).returncode:
             raise ConfigError(" ".join(reading.stderr.split()))

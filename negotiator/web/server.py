@@ -2,10 +2,12 @@
 
 import asyncio
 import contextlib
+import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import TypeVar
 
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 from prometheus_client import CONTENT_TYPE_LATEST
 
 from negotiator.insight.answers import as_json
@@ -24,6 +26,10 @@ _HEADERS = {
 }
 _Answer = TypeVar("_Answer")
 
+_LOGGER = logging.getLogger(__name__)
+# A request that is not HTTP, or is too long, gets status 400. Logging it would let any visitor fill the log.
+_LOGGER.addFilter(lambda record: not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError)))
+
 
 class _BadQuestion(Exception):
     """The query string asks nothing that could be answered."""
@@ -35,7 +41,7 @@ _STATUS_CODES: dict[type, int] = {_BadQuestion: 400, Unknown: 404, Unavailable: 
 @contextlib.asynccontextmanager
 async def serving(address: HttpAddress, source: Source) -> AsyncIterator[HttpAddress]:
     """Gives the address that was bound, which matters when the port is 0."""
-    runner = web.AppRunner(_application(source), access_log=None, shutdown_timeout=1)
+    runner = web.AppRunner(_application(source), access_log=None, logger=_LOGGER, shutdown_timeout=1)
     await runner.setup()
 
     def accept() -> asyncio.Protocol:

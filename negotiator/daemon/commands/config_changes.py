@@ -97,6 +97,6 @@ def _settable(config: Config, level: Level) -> list[str]:
 def _replace(path: Path, text: str) -> None:
     draft = Path(f"{path}.tmp")
     draft.unlink(missing_ok=True)
-    with draft.open("x") as file:
+    with draft.open("x", encoding="utf-8") as file:
         file.write(text)
     draft.replace(path)

@@ -78,7 +78,7 @@ class Translator:
     def configure(self, lines: str) -> None:
         """Add lines to those of a throwaway pool."""
         self._lines += f"{lines}\n"
-        (self._folder / _LINES_FILE).write_text(self._lines)
+        (self._folder / _LINES_FILE).write_text(self._lines, "utf-8")
         dump = self._run("condor_config_val", "-subsystem", SUBSYSTEM, "-dump", "-expand", "-verbose")
         if dump.returncode:
             raise ConfigError(" ".join(dump.stderr.split()))
@@ -162,5 +162,6 @@ class Translator:
             env={"CONDOR_CONFIG": str(self._folder / "condor_config")},
             cwd=self._folder,
             capture_output=True,
-            text=True,
+            encoding="utf-8",
+            errors="replace",
         )

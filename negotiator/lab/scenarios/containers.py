@@ -125,7 +125,9 @@ class _ContainerPool:
         folder, container = self._folder / host, f"{self._name}-{host}"
         family = f"SEC_USE_FAMILY_SESSION = {self._scenario.security != 'token'}"
         folder.mkdir()
-        (folder / "scenario").write_text("\n".join([_LIKE_LOCAL_POOLS, family, *knobs, self._scenario.config, ""]))
+        (folder / "scenario").write_text(
+            "\n".join([_LIKE_LOCAL_POOLS, family, *knobs, self._scenario.config, ""]), "utf-8"
+        )
         folder.chmod(0o755)
         (folder / "scenario").chmod(0o644)
         self._hosts.append(host)
@@ -149,7 +151,7 @@ class _ContainerPool:
             raise ConfigError(" ".join(_docker("logs", stopped[0]).stderr.split()))
 
     def _reconfig(self, host: str, config: str) -> None:
-        with (self._folder / host / "scenario").open("a") as file:
+        with (self._folder / host / "scenario").open("a", encoding="utf-8") as file:
             file.write(f"{config}\n")
         self._exec(host, "condor_reconfig")
 
@@ -173,7 +175,12 @@ class _ContainerPool:
 def _docker(*arguments: str | Path, stdin: str = "", check: bool = True) -> "subprocess.CompletedProcess[str]":
     try:
         done = subprocess.run(
-            ["docker", *arguments], input=stdin, capture_output=True, text=True, errors="replace", timeout=PATIENCE
+            ["docker", *arguments],
+            input=stdin,
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+            timeout=PATIENCE,
         )
     except (OSError, subprocess.TimeoutExpired) as error:
         raise LabError(f"container pools need a working Docker: {error}") from None

@@ -4,6 +4,7 @@ import difflib
 import tomllib
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
@@ -32,7 +33,7 @@ def read_scenario(file: Path) -> Scenario:
             text = stream.read(LARGEST_FILE + 1)
         if len(text) > LARGEST_FILE:
             raise LabError(f"{file}: a scenario may have {LARGEST_FILE} characters at most")
-        scenario = Scenario.model_validate({"file": file} | tomllib.loads(text))
+        scenario = Scenario.model_validate({"file": file} | _tables(text))
         mistakes = list(_cross_check(scenario))
     except ValidationError as invalid:
         mistakes = [_describe(error) for error in invalid.errors()]
@@ -44,9 +45,29 @@ def read_scenario(file: Path) -> Scenario:
         mistakes = ["nested too deeply"]
     except tomllib.TOMLDecodeError as error:
         mistakes = [f"not TOML: {error}"]
+    except OverflowError:
+        mistakes = ["a whole number is too large: TOML allows 64 bits"]
     if mistakes:
         raise LabError("\n".join(f"{file}: {mistake}" for mistake in mistakes))
     return scenario
+
+
+def _tables(text: str) -> dict[str, Any]:
+    try:
+        tables = tomllib.loads(text)
+    except tomllib.TOMLDecodeError:
+        raise
+    except ValueError:  # Python refuses to convert thousands of digits.
+        raise OverflowError from None
+    _require_64_bits(tables)
+    return tables
+
+
+def _require_64_bits(value: object) -> None:
+    if isinstance(value, int) and not -(2**63) <= value < 2**63:
+        raise OverflowError
+    for part in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
+        _require_64_bits(part)
 
 
 def _describe(error: ErrorDetails) -> str:

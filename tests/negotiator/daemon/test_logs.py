@@ -1,4 +1,5 @@
 import json
+import logging
 import re
 import time
 
@@ -14,7 +15,8 @@ STAMP = r"\d\d/\d\d/\d\d \d\d:\d\d:\d\d"
 
 
 @pytest.fixture
-def logs(tmp_path):
+def logs(tmp_path, monkeypatch):
+    monkeypatch.setattr(logging, "lastResort", logging.lastResort)
     earlier, logs = structlog.get_config(), Logs()
 
     def configure(**knobs):
@@ -58,8 +60,8 @@ def test_lines_that_share_an_event_come_out_as_they_would_one_by_one(logs, tmp_p
 
 
 def test_a_name_cannot_forge_a_line_or_break_the_encoding(logs, tmp_path):
-    logs().info("user a\n01/01/30 00:00:00 forged\x1b[2J \udcff 100%s é")
-    assert messages(tmp_path / "main") == [r"user a\n01/01/30 00:00:00 forged\x1b[2J \udcff 100%s é"]
+    logs().info("user a\n01/01/30 00:00:00 forged\x1b[2J \udcff \u202e 100%s é")
+    assert messages(tmp_path / "main") == [r"user a\n01/01/30 00:00:00 forged\x1b[2J \udcff \u202e 100%s é"]
 
 
 @pytest.mark.parametrize(
@@ -127,3 +129,9 @@ def test_a_log_that_was_moved_away_is_started_anew(tmp_path):
     file.write(b"new\n", 5)
     file.close()
     assert (tmp_path / "log").read_text() == "new\n"
+
+
+def test_a_librarys_warning_reaches_the_log(logs, tmp_path):
+    logs()
+    logging.Logger("asyncio").error("out of %s", "descriptors")
+    assert messages(tmp_path / "main") == ["asyncio: out of descriptors"]

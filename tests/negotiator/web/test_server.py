@@ -9,8 +9,8 @@ import aiohttp
 import pytest
 
 from negotiator.config.config import Config, ConfigError
-from negotiator.daemon import insight as daemon_side
 from negotiator.daemon.cycle.report import CycleReport, Pass
+from negotiator.daemon.insight import service as daemon_side
 from negotiator.daemon.settings import Settings
 from negotiator.insight.errors import Unavailable
 from negotiator.web.address import HttpAddress, http_address_from
@@ -80,6 +80,18 @@ async def test_names_with_quotes_and_bytes_that_are_not_utf8_break_no_page(daemo
         code, text = await daemon.get(path)
         assert code == 200
         assert "<img" not in text or path.endswith(".json")
+
+
+@pytest.mark.parametrize(
+    "head", [b"GET /" + b"x" * 100_000 + b" HTTP/1.1", b"GET / HTTP/1.1\r\nA: " + b"x" * 100_000, b"\x16\x03"], ids=len
+)
+async def test_a_request_that_is_too_long_or_not_http_is_refused_without_a_traceback(daemon, caplog, head):
+    reader, writer = await asyncio.open_connection(*daemon.address)
+    writer.write(head + b"\r\n\r\n")
+
+    assert b" 400 " in await reader.readline()
+    assert caplog.records == []
+    writer.close()
 
 
 async def test_silent_connections_make_room_for_new_ones(daemon):
