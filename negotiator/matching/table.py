@@ -1,6 +1,10 @@
-"""The slots of one cycle, against which expressions are evaluated many rows at a time."""
+"""`SlotTable`: the planner's one way to ask which slots match a job, or what an expression gives on each slot.
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+A table holds the slot ads of one plan, one slot to a row, and owns every cache that lasts as long as that plan. It asks
+the columnar engine first, and the ClassAd library for each row that the engine defers.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -60,7 +64,7 @@ class SlotTable:
         self._engine = Engine(now, library, self._parts, self._problems)
         self._results: BoundedCache[tuple[Rows | None, NDArray[Any]]] = BoundedCache(capacity // 2, _result_bytes)
         self._reads = Reads(self._row_set)
-        self._row_evaluators: dict[Hashable, RowEvaluator] = {}
+        self._row_evaluators: BoundedCache[RowEvaluator] = BoundedCache(_MOST_ROW_EVALUATORS, lambda _, __: 1)
 
     def __del__(self) -> None:
         self._row_set.release()
@@ -76,12 +80,6 @@ class SlotTable:
     def problems(self) -> list[Problem]:
         """The faults met so far in the attributes that were read."""
         return list(self._problems)
-
-    def ad(self, row: int) -> Ad:
-        """The slot's ad with assignments applied."""
-        texts = {spelling: self._row_set.column(name).texts[row] for name, spelling in self._row_set.assigned.items()}
-        changes = {name: text for name, text in texts.items() if text != self._ads[row].text(name)}
-        return self._ads[row].updated(changes) if changes else self._ads[row]
 
     def assign(self, name: str, rows: Rows | Sequence[int] | None, texts: str | Sequence[str]) -> None:
         """Sets an attribute on these rows, to one text or to one each."""
@@ -185,11 +183,11 @@ class SlotTable:
 
     def _row_evaluator(self, part: Subexpression, job: Ad, names: Iterable[str]) -> RowEvaluator:
         key = part, id(job), *names  # A RowEvaluator holds its job, which keeps the id from being reused.
-        if key not in self._row_evaluators:
-            if len(self._row_evaluators) >= _MOST_ROW_EVALUATORS:
-                del self._row_evaluators[next(iter(self._row_evaluators))]
-            self._row_evaluators[key] = RowEvaluator(self._engine, self._parts, part, job, names)
-        return self._row_evaluators[key]
+        evaluator = self._row_evaluators.get(key)
+        if evaluator is None:
+            evaluator = RowEvaluator(self._engine, self._parts, part, job, names)
+            self._row_evaluators.put(key, evaluator)
+        return evaluator
 
     def _from_library(self, expression: str, job: Ad | None, row: int, my: Side, changes: Changes) -> Value:
         slot, job = _SlotView(self._ads[row], self._row_set, row, changes), _NO_JOB if job is None else job

@@ -16,7 +16,6 @@ from negotiator.planning.state.candidates import is_candidate
 from negotiator.planning.values.plan import Plan, Rejection
 from negotiator.planning.values.policy import Policy
 from negotiator.planning.values.slots import is_projected
-from protocol.ad import Ad
 
 _SUPPLIED = ("submitter", "submittor", "remote")
 """How the attributes begin that the negotiator or a claim adds."""
@@ -128,7 +127,7 @@ def _warnings(recording: Recording, old: Policy, new: Policy, plan: Plan) -> Ite
     for limit, size in new.capacities.named.items():
         if size != old.capacities.named.get(limit) and limit not in plan.limits_in_use:
             yield f"no recorded job holds or asks for the limit {limit}"
-    if read := {name for text in _expressions(new) - _expressions(old) for name in external_references(text, Ad())}:
+    if read := {name for text in _expressions(new) - _expressions(old) for name in external_references(text)}:
         ads = [*recording.slot_ads, *(request.ad for request in recording.without_slots.requests)]
         for name in sorted(read):
             if not name.lower().startswith(_SUPPLIED) and not any(name in ad for ad in ads):

@@ -1,4 +1,7 @@
-"""Slot attributes as columns."""
+"""Turns slot ads into columns: for one attribute, its text and its literal value on every slot.
+
+A column is built when an expression first reads it. Slots whose ads did not change keep their cells from the last plan.
+"""
 
 from collections.abc import Sequence
 from functools import cached_property

@@ -1,11 +1,14 @@
-"""What an expression may read, for one job, on any row of a row_set."""
+"""Which attributes an expression may read, in one job and in any of a set of slots.
 
-from collections.abc import Hashable
+A cached result stays good for as long as none of those attributes changes.
+"""
+
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 from enum import IntEnum
 
 from negotiator.matching.columnar.row_sets import RowSet
-from negotiator.matching.language.references import READS_NOTHING, SEARCH_ORDER, Scope, Summary, summarize
+from negotiator.matching.language.references import Read, Summary, follow, summarize
 from protocol.ad import Ad
 
 
@@ -48,25 +51,19 @@ class Reads:
 def dependencies(expression: str, my: Side, row_set: RowSet, job: Ad) -> Dependencies:
     """Names that an ad lacks count as read: it may gain them."""
     found = Dependencies()
-    pending = [(int(my), summarize(expression), False)]
-    seen = set(pending)
-    for reader, summary, reader_anywhere in pending:
+
+    def look_up(_: Read, read: Read) -> tuple[Iterable[Summary], bool]:
+        side, name, _anywhere = read
+        if side == Side.SLOT:
+            found.slot_names.add(name)
+            return row_set.column(name).summaries, False
+        found.job_names.add(name)
+        summary = _summary(job, name)
+        return ((), False) if summary is None else ((summary,), True)
+
+    for summary in follow(expression, my, look_up):
         found.random |= summary.random
         found.opaque |= summary.opaque
-        for scope, name, _ in summary.references:
-            anywhere = reader_anywhere or scope is Scope.ANY
-            for side in SEARCH_ORDER[reader][Scope.ANY if anywhere else scope]:
-                if side == Side.SLOT:
-                    found.slot_names.add(name)
-                    inner = row_set.column(name).summaries
-                else:
-                    found.job_names.add(name)
-                    inner = {_summary(job, name) or READS_NOTHING}
-                fresh = {(side, each, anywhere) for each in inner} - seen
-                seen |= fresh
-                pending += fresh
-                if side == Side.JOB and name in job and not anywhere:
-                    break
     return found
 
 

@@ -1,4 +1,8 @@
-"""Evaluates an expression for one job on every row of a row_set, reusing each sub-expression's earlier results."""
+"""Evaluates an expression for one job on many slots at once, by walking its syntax tree with a vector for each node.
+
+The engine owns the order of evaluation and the reuse of results: a sub-expression is computed once for all the jobs
+that agree on the attributes that it reads. Operators are in `operators`, and functions in `functions`.
+"""
 
 from collections.abc import Hashable
 

@@ -1,4 +1,7 @@
-"""Whatever is not a plain operator goes to the library, once for each distinct input."""
+"""Function calls, and whatever else the engine does not compute itself: the ClassAd library evaluates them.
+
+Many slots give a function the same input, so the library is asked once for each distinct input.
+"""
 
 from collections.abc import Iterable, Sequence
 from typing import cast
@@ -7,7 +10,7 @@ import numpy as np
 
 from negotiator.matching.columnar.dependencies import Side
 from negotiator.matching.columnar.problems import ProblemLog
-from negotiator.matching.columnar.row_sets import FrameRow
+from negotiator.matching.columnar.row_sets import SlotRow
 from negotiator.matching.columnar.subexpressions import Subexpression
 from negotiator.matching.columnar.vectors import ALL, Cells, Mask, Rows, Vector, distinct_rows
 from negotiator.matching.language import library
@@ -34,29 +37,27 @@ class Library:
         usable = {source: operands for source, operands in zip(sources, inputs, strict=True) if source}
 
         def run(batch: Sequence[str], my: Sources, target: Sources) -> list[Scalar]:
-            is_safe_in_process = all(
-                len(source) <= MAX_SAFE_LENGTH and is_safe_call(node, usable[source]) for source in batch
-            )
-            return (library.run_each if is_safe_in_process else self._failures.runner(job))(batch, my, target)
+            is_safe = all(len(source) <= MAX_SAFE_LENGTH and is_safe_call(node, usable[source]) for source in batch)
+            return (library.run_each if is_safe else self._failures.runner(job))(batch, my, target)
 
         values = self._cache.constants(usable, run)
         results = [values.get(source or "", Special.FAILED) for source in sources]
         return Vector.constant(results[0]) if codes is None else Cells.of(results).take(codes).vector()
 
     def on_rows(self, part: Subexpression, job: Ad, slot_names: Iterable[str], where: Mask) -> Vector:
-        """The part's expression on whole rows, once for each distinct set of texts under `slot_names`."""
+        """The sub-expression on whole rows, once for each distinct set of texts under `slot_names`."""
         row_set = part.row_set
         rows = np.arange(row_set.size) if where is ALL else np.flatnonzero(where)
         columns = (column for column in map(row_set.column, slot_names) if column.missing is not ALL)
         examples, codes = distinct_rows((column.codes[rows] for column in columns), len(rows))
-        values = [self._on_row(part, job, FrameRow(row_set, row)) for row in rows[examples].tolist()]
+        values = [self._on_row(part, job, SlotRow(row_set, row)) for row in rows[examples].tolist()]
         if len(values) == 1:
             return Vector.constant(values[0])
         cells = Cells(row_set.size)
         cells.put(rows, Cells.of(values).take(codes).vector())
         return cells.vector()
 
-    def _on_row(self, part: Subexpression, job: Ad, slot: FrameRow) -> Scalar:
+    def _on_row(self, part: Subexpression, job: Ad, slot: SlotRow) -> Scalar:
         row, ads = int(slot.row_set.table_rows[slot.row]), (slot, job) if part.side is Side.SLOT else (job, slot)
         outcome = self._cache.outcome(part.node.text, ads, self._now, self._failures.runner(job, row))
         self._problems.add_faults(outcome.faults, part.side, row, job)

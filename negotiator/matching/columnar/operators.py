@@ -1,4 +1,7 @@
-"""Comparisons, arithmetic and three-valued logic on vectors. Property tests hold them equal to the library's."""
+"""The ClassAd operators on vectors: comparisons, arithmetic, and logic with `undefined` and `error`.
+
+Property tests hold each operator equal to the library's. A case that is left out here goes to the library.
+"""
 
 import numpy as np
 

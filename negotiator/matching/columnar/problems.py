@@ -1,4 +1,4 @@
-"""Faults found in ads while evaluating them."""
+"""Collects the faults that evaluation finds in ads, such as a syntax error or a circular reference, for the log."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass

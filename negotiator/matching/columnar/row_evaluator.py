@@ -1,7 +1,11 @@
-"""One row of a result, as if a few of the slot's attributes were different: a partitionable slot cut down.
+"""Evaluates an expression on one slot, as if a few of the slot's amounts were different.
 
-What does not read a changed attribute is picked from the remembered vectors. What does is nearly always a sum or a
-comparison of plain numbers; for anything else the answer is FAILED, and the caller asks the library.
+The planner asks this after each grant on a partitionable slot, with the cores, memory and disk that are left. A
+sub-expression that reads no changed amount is picked from the engine's cached vectors. The others are nearly always
+sums or comparisons of plain numbers; for anything else the answer is FAILED, and the caller asks the library.
+
+This is a tuning, and changes no result. With it, planning the benchmark's `groups-10k` takes about 2.4 CPU seconds;
+without it, about 7.
 """
 
 import operator

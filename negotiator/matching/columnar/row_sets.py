@@ -1,4 +1,8 @@
-"""The rows that an expression is evaluated on: all slots, or those whose formula for an attribute has one shape."""
+"""The sets of slots that an expression is evaluated on, and how slots with different formulas are split into sets.
+
+An attribute such as START may hold another formula on each slot. Slots whose formulas differ only in their literals
+(one "shape") form a `Group`, and the engine evaluates the group's formula once, on the group's own `RowSet`.
+"""
 
 from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
@@ -104,7 +108,7 @@ class RowSet(ABC):
     def __init__(self, table_rows: Rows) -> None:
         self.table_rows = table_rows
         self.size = len(table_rows)
-        self.subexpressions: dict[Hashable, Any] = {}  # the evaluator's notes, which live as long as the row_set
+        self.subexpressions: dict[Hashable, Any] = {}  # the evaluator's notes, which live as long as these rows
         self._groupings: dict[tuple[str, bool], ByShape | ByTerm] = {}
 
     @abstractmethod
@@ -121,7 +125,7 @@ class RowSet(ABC):
         return known
 
     def common_terms(self, name: str) -> list[tuple[Node, "RowSet"]]:
-        """The terms of an attribute, each with the row_set to evaluate it on; none unless all rows have them all."""
+        """The terms of an attribute, each with the rows to evaluate it on; none unless all rows have them all."""
         column = self.column(name)
         groups = self.grouping(name, column, by_term=True).groups if column.formulas is ALL else []
         terms = [(g.parsed.root, g.row_set) for g in groups if isinstance(g.parsed, Expression)]
@@ -176,7 +180,7 @@ class _SomeRows(RowSet):
 
 
 @dataclass(frozen=True, slots=True)
-class FrameRow:
+class SlotRow:
     """One row's attributes, read from the columns."""
 
     row_set: RowSet

@@ -1,4 +1,7 @@
-"""A sub-expression in its place, and the vectors remembered for it."""
+"""The cache of the engine's results: one entry for each sub-expression and each kind of job.
+
+This module owns the cache's keys, and decides which entries an assignment to a slot attribute makes stale.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
@@ -24,7 +27,7 @@ _serials = count()
 
 
 class Subexpression:
-    """One sub-expression, of one side, on one row_set, with every attribute that it has been seen to read.
+    """One sub-expression, of one side, on one set of rows, with every attribute that it has been seen to read.
 
     Its result is remembered under its version and the job's texts for those attributes. Assigning a slot attribute
     that it reads gives it a new version, and so does finding that it reads one more job attribute.
@@ -47,7 +50,7 @@ class Subexpression:
         self.operands: list[Subexpression] | None = None
         self.terms: tuple[object, list[Subexpression]] = None, []  # with the version that they were found for
         self.serial = next(_serials)
-        self.noted: dict[int, int] = {}  # by an operand's serial, how many of its reads are among this part's
+        self.noted: dict[int, int] = {}  # by an operand's serial, how many of its reads are in `reads`
 
     def key(self, job: Mapping[str, str | None]) -> Hashable:
         return self.version if self.job_key is None else (self.version, self.job_key(job))
@@ -78,7 +81,7 @@ class SubexpressionCache:
         self._readers: defaultdict[str, WeakSet[Subexpression]] = defaultdict(WeakSet)  # by slot attribute
 
     def part(self, node: Node, row_set: RowSet, side: Side, truth_only: bool = False) -> Subexpression:
-        """Equal sub-expressions share one part, whichever expression they are part of."""
+        """Equal sub-expressions share one object, whichever expression they are part of."""
         key = node.text, side, truth_only
         part: Subexpression | None = row_set.subexpressions.get(key)
         if part is None:

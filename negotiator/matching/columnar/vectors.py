@@ -1,6 +1,6 @@
-"""One ClassAd value per row, held in numpy arrays by type.
+"""`Vector`: one ClassAd value for each slot, held in one numpy array for each type that occurs.
 
-Wherever an array is expected a numpy scalar may stand for the same value on every row, masks included.
+Wherever an array is expected, a numpy scalar may stand for the same value on every row. That holds for masks too.
 """
 
 import re

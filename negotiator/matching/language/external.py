@@ -1,4 +1,7 @@
-"""Which attributes of a job the slots refer to."""
+"""Which attributes of a job the slots and the policy refer to.
+
+These are the "significant attributes": a schedd must tell jobs apart by them, and send them with each request.
+"""
 
 import re
 from collections import defaultdict
@@ -18,19 +21,9 @@ _ARE_PLAIN = re.compile(r'[-0-9.\0]*+|"[^"\0]*+(?:"\0"[^"\0]*+)*+"').fullmatch
 _ADS_AT_ONCE = 256
 
 
-def external_references(expression: str, ad: Ad) -> set[str]:
-    """The attributes that `expression`, evaluated in `ad`, looks for in the other ad of a match."""
-    spellings: dict[str, str] = {}
-    followed: set[str] = set()
-    pending = [expression]
-    while pending:
-        for reference in summarize(pending.pop()).references:
-            if _is_external(reference, ad.layout):
-                spellings.setdefault(reference.name, reference.spelling)
-            if reference.scope is not Scope.TARGET and reference.name in ad and reference.name not in followed:
-                followed.add(reference.name)
-                pending.append(ad[reference.name])
-    return set(spellings.values())
+def external_references(expression: str) -> set[str]:
+    """The attributes that a policy expression names, other than as `MY.x`."""
+    return job_references({}, [expression])
 
 
 class Formulas:

@@ -1,4 +1,8 @@
-"""The bridge to `classad2`, which decides what an expression means. It speaks the new syntax: "source" here."""
+"""The bridge to `classad2`, HTCondor's ClassAd library, which decides what an expression means.
+
+Ads travel in the old ClassAd syntax, and the library reads the new one. "Text" means the old syntax everywhere in
+`matching`, and "source" the new.
+"""
 
 import ctypes
 import math

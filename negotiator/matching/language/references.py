@@ -1,11 +1,11 @@
-"""Which attributes an expression reads."""
+"""Which attributes an expression names, and the walk that follows those names through the two ads of a match."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from negotiator.matching.language.scalars import match_literal
 from negotiator.matching.language.syntax import (
@@ -83,6 +83,31 @@ def summarize(text: str) -> Summary:
         pending.extend((child, anywhere, local) for child in reversed(node.children))
     timed = bool(calls & CLOCK_FUNCTIONS) or any(reference.name == CURRENT_TIME for reference in references)
     return Summary(tuple(references), timed, "random" in calls, opaque)
+
+
+Read: TypeAlias = tuple[int, str, bool]
+"""An attribute that is looked up: its side, its name, and whether it may be evaluated in another ad's scope."""
+LookUp: TypeAlias = Callable[[Read, Read], tuple[Iterable[Summary], bool]]
+"""Given a reader and what it reads: the formulas found there, and whether the attribute is sure to be there."""
+
+
+def follow(expression: str, side: int, look_up: LookUp) -> list[Summary]:
+    """The summaries of `expression` and of every formula that it may come to evaluate, in either ad."""
+    pending = [((side, "", False), summarize(expression))]
+    followed: set[Read] = set()
+    for reader, summary in pending:
+        search_order = SEARCH_ORDER[reader[0]]
+        for scope, name, _ in summary.references:
+            anywhere = reader[2] or scope is Scope.ANY
+            for searched in search_order[Scope.ANY if anywhere else scope]:
+                read = searched, name, anywhere
+                formulas, is_there = look_up(reader, read)
+                if formulas and read not in followed:
+                    followed.add(read)
+                    pending += [(read, formula) for formula in formulas]
+                if is_there and not anywhere:
+                    break
+    return [summary for _, summary in pending]
 
 
 def reference_in(node: Node) -> Reference | None:

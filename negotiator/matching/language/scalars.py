@@ -1,4 +1,4 @@
-"""Single ClassAd values, and the literals that spell them in the wire's old syntax."""
+"""How Python holds a single ClassAd value, and how to read a literal such as `4` or `"x"` without the library."""
 
 import re
 from dataclasses import dataclass

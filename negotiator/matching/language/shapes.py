@@ -1,4 +1,7 @@
-"""Expressions that differ only in their literals have one shape, and can be evaluated together."""
+"""Finds expressions that differ only in their literals, so that they can be evaluated together.
+
+`Memory > 100` and `Memory > 250` have one shape, `Memory > 0`. Their template reads the number from a column.
+"""
 
 import re
 from collections.abc import Sequence

@@ -1,4 +1,7 @@
-"""The structure of an expression in the wire's old syntax. Its meaning is the library's business."""
+"""Parses an expression in the old ClassAd syntax into a tree, and rewrites it in the syntax that the library reads.
+
+This module owns the limits on an expression's length and depth. What the expression means is the library's business.
+"""
 
 import re
 from collections.abc import Iterator

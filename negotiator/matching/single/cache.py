@@ -1,4 +1,4 @@
-"""A bounded cache."""
+"""`BoundedCache`: a cache with a limit on its total size, which drops the entries that were not used lately."""
 
 from collections.abc import Callable, Hashable
 from typing import Any, Generic, TypeVar
@@ -22,6 +22,10 @@ class BoundedCache(Generic[Entry]):
 
     def __len__(self) -> int:
         return len(self._young) + len(self._old)
+
+    def clear(self) -> None:
+        self._young.clear()
+        self._old, self._young_size = {}, 0
 
     def get(self, key: Hashable) -> Entry | None:
         entry = self._young.get(key)

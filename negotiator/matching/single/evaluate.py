@@ -1,14 +1,17 @@
-"""One expression on one pair of ads. The library sees only the attributes that the expression can read."""
+"""Evaluates one expression on one pair of ads, and caches the answer from one cycle to the next.
+
+The library is given only the attributes that the expression can read. Their texts are the cache's key.
+"""
 
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from graphlib import CycleError, TopologicalSorter
-from typing import NamedTuple, Protocol, TypeAlias
+from typing import NamedTuple, Protocol
 
 from negotiator.matching.language import library
 from negotiator.matching.language.library import Runner
-from negotiator.matching.language.references import READS_NOTHING, SEARCH_ORDER, Scope, summarize
+from negotiator.matching.language.references import READS_NOTHING, Read, Summary, follow, summarize
 from negotiator.matching.language.scalars import Compound, Scalar, Special, Value, literal_value, to_python
 from negotiator.matching.language.syntax import CURRENT_TIME, SCOPE_NAMES, library_source, parse_error
 from negotiator.matching.single import sandbox
@@ -22,9 +25,6 @@ BOTH_REQUIREMENTS = "MY.Requirements && TARGET.Requirements"
 _ENTRY_BYTES = 300
 _BATCH = 256  # A trip to the sandbox costs as much as several calls there.
 _NO_AD = Ad()
-
-# An attribute that was read: its side (0 is MY), its name, and whether it may be evaluated in a foreign scope.
-Read: TypeAlias = tuple[int, str, bool]
 
 
 class Attributes(Protocol):
@@ -109,29 +109,23 @@ class _Excerpt:
 
     def __init__(self, expression: str, ads: tuple[Attributes, Attributes]) -> None:
         self._expression, self._ads = expression, ads
-        self.timed = self.random = self.opaque = False
         self.texts: dict[Read, str] = {}
         self._links: list[tuple[Read, Read]] = []  # from one formula to another that it reads
-        pending = [((0, "", False), summarize(expression))]
-        for reader, summary in pending:
+        self.timed = self.random = self.opaque = False
+        for summary in follow(expression, 0, self._look_up):
             self.timed |= summary.timed
             self.random |= summary.random
             self.opaque |= summary.opaque
-            search_order = SEARCH_ORDER[reader[0]]
-            for scope, name, _ in summary.references:
-                anywhere = reader[2] or scope is Scope.ANY
-                for side in search_order[Scope.ANY if anywhere else scope]:
-                    text = ads[side].text(name)
-                    if text is None:
-                        continue
-                    read = side, name, anywhere
-                    if (inner := summarize(text)) is not READS_NOTHING:
-                        self._links.append((reader, read))
-                        if read not in self.texts:
-                            pending.append((read, inner))
-                    self.texts[read] = text
-                    if not anywhere:
-                        break
+
+    def _look_up(self, reader: Read, read: Read) -> tuple[Iterable[Summary], bool]:
+        text = self._ads[read[0]].text(read[1])
+        if text is None:
+            return (), False
+        self.texts[read] = text
+        if (summary := summarize(text)) is READS_NOTHING:
+            return (), True
+        self._links.append((reader, read))
+        return (summary,), True
 
     def evaluate(self, now: int, sandboxed: Runner) -> Outcome:
         my, target = self._attributes(0, now), self._attributes(1, now)

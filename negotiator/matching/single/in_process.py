@@ -1,4 +1,7 @@
-"""Which expressions the library may evaluate in our own process. All others go to the `sandbox`."""
+"""Decides which expressions are sure to be quick and harmless, so that the library may run them in our own process.
+
+All others go to the `sandbox`.
+"""
 
 import re
 from collections.abc import Mapping, Sequence

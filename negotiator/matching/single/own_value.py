@@ -1,4 +1,4 @@
-"""An attribute of an ad by itself. Nearly all are numbers, for which the evaluator is not worth its cost."""
+"""Reads one attribute of an ad, with no other ad in scope. A plain number, the usual case, skips the evaluator."""
 
 from negotiator.matching.language.scalars import Value, literal_value
 from negotiator.matching.single.evaluate import evaluate

@@ -1,4 +1,7 @@
-"""Evaluation in a child process, since the ClassAd library can crash, never return, or take all memory."""
+"""Runs the ClassAd library in a child process, because it can crash, never return, or take all memory.
+
+This module owns the child: it starts one when first needed, and another when that one has ended.
+"""
 
 import json
 import os

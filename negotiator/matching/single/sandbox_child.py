@@ -1,4 +1,7 @@
-"""The program inside the `sandbox`: one line of JSON in, one out. It ends when it passes a limit."""
+"""The program that runs in the `sandbox`: it reads one line of JSON and answers with one, until it passes a limit.
+
+It must start quickly and stay small, so nothing that it imports may import numpy.
+"""
 
 import json
 import resource

@@ -1,4 +1,7 @@
-"""Each abandoned evaluation costs time, so those who keep causing them lose the use of the sandbox for one plan."""
+"""Counts how often each user's and each machine's expressions have ended the sandbox during one plan.
+
+Each such end costs up to a second, so a user or machine that keeps causing them loses the sandbox for that plan.
+"""
 
 from collections import Counter
 from collections.abc import Hashable, Sequence

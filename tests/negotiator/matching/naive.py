@@ -28,9 +28,6 @@ class NaiveTable(SlotTable):
     def problems(self) -> list[Problem]:
         return []
 
-    def ad(self, row: int) -> Ad:
-        return self._slots[row]
-
     def assign(self, name: str, rows: Rows | Sequence[int] | None, texts: str | Sequence[str]) -> None:
         super().assign(name, rows, texts)
         for at, row in enumerate(self._each(rows)):

@@ -7,20 +7,17 @@ from protocol.ad import Ad
 @pytest.mark.parametrize(
     ("expression", "names"),
     [
-        ("Cpus > 0 && MY.Absent && CurrentTime > time()", set()),
-        ("target.Cpus > cpus", {"Cpus"}),
-        ("Start", {"Owner", "Project"}),
-        ("Loop", {"Beyond"}),
+        ("MY.Cpus > 0 && MY.Absent && CurrentTime > time()", set()),
+        ("target.Cpus > MY.cpus", {"Cpus"}),
+        ("Owner == TARGET.Project", {"Owner", "Project"}),
         ('regexp("Quoted", Name)', {"Name"}),
         ("[inner = 1; sum = inner + Outer].sum", {"Outer"}),
         ('eval("TARGET.Hidden")', {"Hidden"}),
         ("1 +", set()),
     ],
 )
-def test_external_references_are_what_the_ad_cannot_resolve(expression, names):
-    ad = Ad({"Cpus": "1", "Start": "Owner == TARGET.Project", "Loop": "Loop + Beyond"})
-
-    assert external_references(expression, ad) == names
+def test_external_references_are_what_an_expression_may_look_for_in_the_other_ad(expression, names):
+    assert external_references(expression) == names
 
 
 def references(slots, expressions, known=None):
@@ -28,10 +25,10 @@ def references(slots, expressions, known=None):
 
 
 def test_a_name_that_one_slot_lacks_is_a_job_reference():
-    slots = [Ad({"Start": "Subexpression == 1", "Subexpression": "1"}), Ad({"Start": "Subexpression == 1"})]
+    slots = [Ad({"Start": "Site == 1", "Site": "1"}), Ad({"Start": "Site == 1"})]
 
     assert references(slots[:1], []) == set()
-    assert references(slots, []) == {"Subexpression"}
+    assert references(slots, []) == {"Site"}
 
 
 def test_job_references_cover_every_attribute_but_lists_and_name_each_once():

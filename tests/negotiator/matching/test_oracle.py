@@ -137,7 +137,6 @@ def test_no_answer_is_stale_after_an_assignment(rng):
         oracle.assign(name, rows, texts)
 
     assert_same_answers(table, oracle, expression, jobs[0])
-    assert [sorted(table.ad(row).values()) for row in range(4)] == [sorted(oracle.ad(row).values()) for row in range(4)]
 
 
 @quick

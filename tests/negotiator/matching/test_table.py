@@ -42,8 +42,8 @@ def test_a_table_without_rows_gives_empty_answers():
 
 
 def test_a_function_runs_once_for_each_distinct_input_across_jobs_and_cycles(library_calls):
-    pool, cache = slots(300, Subexpression='{n} % 2 ? "a" : "b"'), EvaluationCache()
-    job = JOB.updated({"Requirements": 'regexp("a", Subexpression) && Memory >= RequestMemory'})
+    pool, cache = slots(300, Site='{n} % 2 ? "a" : "b"'), EvaluationCache()
+    job = JOB.updated({"Requirements": 'regexp("a", Site) && Memory >= RequestMemory'})
 
     for now in (NOW, NOW + 60):
         table = SlotTable(pool, now, cache)
@@ -84,7 +84,7 @@ def test_an_assignment_spoils_only_the_results_that_read_it():
 
     assert table.truths("Busy", JOB).tolist() == [False, False, True]
     assert table.numbers("Memory * 2", JOB.updated({"Owner": '"bob"'})) is memory
-    assert [table.ad(row).text("InUse") for row in range(3)] == ["1", None, "2"]
+    assert table.values("InUse", None) == [1, None, 2]
 
 
 def test_an_assignment_needs_a_text_for_each_row():
