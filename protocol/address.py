@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from ipaddress import IPv4Address, IPv6Address, ip_address
 from typing import Self
 from urllib.parse import quote, unquote
@@ -91,3 +92,14 @@ class Address:
         inside = self.parse(private) if (private := self.parameter("PrivAddr")) else self
         kept = {key: value for key, value in self.parameters if key in ("alias", "sock")}
         return inside.updated({**kept, "CCBID": ""})
+
+
+@lru_cache(maxsize=4096)
+def ip_families(address: str) -> frozenset[int]:
+    """The IP versions, 4 and 6, by which a daemon can be reached. An address that cannot be read rules out neither."""
+    if address and "[" not in address:
+        return frozenset({4})  # Only an IPv6 host stands in brackets, and most pools have none.
+    try:
+        return frozenset(6 if ":" in host else 4 for host, _ in Address.parse(address).routes())
+    except Malformed:
+        return frozenset({4, 6})

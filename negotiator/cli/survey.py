@@ -20,7 +20,7 @@ from negotiator.insight.jobs import ACCOUNT_ATTRIBUTES, IS_MATCHED_SINGLY, accou
 from negotiator.insight.recording.format import MOST_ADS
 from negotiator.lab.progress import Progress
 from negotiator.matching.language.external import Formulas
-from negotiator.matchmaker.matchmaker import Matchmaker
+from negotiator.matchmaker.matchmaker import Matchmaker, Patience
 from negotiator.planning.values.policy import Policy
 from negotiator.planning.values.slots import read_slot
 from negotiator.planning.values.snapshot import Queue, Request, Snapshot
@@ -57,7 +57,9 @@ async def survey(pool_client: PoolClient, negotiator_name: str | None, tell: Pro
     attributes = [*significant_attributes(slots, policy, settings, Formulas()).split(","), *_ALWAYS_SIGNIFICANT]
     jobs, failures = await _idle_jobs(pool_client, submitters, settings.job_constraint, attributes)
     requests = [request for queue, each in jobs.items() for request in _runs(queue, each)]
-    return Survey(Matchmaker(ledger).snapshot(slots, requests, unavailable=(), now=int(time.time())), config, failures)
+    matchmaker, now = Matchmaker(ledger), int(time.time())
+    matchmaker.observe(slots, requests, renewed=(), now=now, patience=Patience())
+    return Survey(matchmaker.snapshot(unavailable=(), now=now), config, failures)
 
 
 async def _configuration(pool_client: PoolClient, negotiator: Daemon) -> Config:
@@ -107,8 +109,7 @@ async def _idle_jobs(
 
 def _runs(queue: Queue, jobs: Sequence[Ad]) -> Iterator[Request]:
     """As a schedd would offer them: in its order, with like neighbours counted as one request."""
-    singles = sorted((Request.read(queue, 0, job) for job in jobs), key=lambda each: each.job)
-    singles.sort(key=lambda each: each.priority, reverse=True)
+    singles = sorted((Request.read(queue, 0, job) for job in jobs), key=lambda each: each.order)
     kinds: dict[frozenset[tuple[str, str]], int] = {}
 
     def kind_of(single: Request) -> int:

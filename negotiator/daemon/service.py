@@ -15,6 +15,7 @@ from negotiator.config.loader import ConfigSource
 from negotiator.config.review import warnings_about
 from negotiator.daemon import commands, master
 from negotiator.daemon.account import as_root, daemon_name
+from negotiator.daemon.ads.publisher import Publisher
 from negotiator.daemon.cycle.runner import CycleRunner
 from negotiator.daemon.flags import Flags
 from negotiator.daemon.garbage import Garbage
@@ -23,7 +24,6 @@ from negotiator.daemon.insight.service import Insight
 from negotiator.daemon.insight.web import follow_http_address
 from negotiator.daemon.listening import Listening
 from negotiator.daemon.logs import Logs
-from negotiator.daemon.publisher import Publisher
 from negotiator.daemon.settings import Settings
 from negotiator.daemon.state import State
 from negotiator.daemon.timer import CycleTimer

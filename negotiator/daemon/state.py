@@ -4,9 +4,9 @@ import time
 from dataclasses import dataclass, field
 
 from negotiator.accounting.accountant import Accountant
-from negotiator.daemon.accounting_ads import AccountingAds
+from negotiator.daemon.ads.accounting_ads import AccountingAds
+from negotiator.daemon.ads.cycle_figures import CycleFigures
 from negotiator.daemon.cycle.report import CycleReport
-from negotiator.daemon.cycle_figures import CycleFigures
 from negotiator.daemon.settings import Settings
 
 

@@ -1,6 +1,5 @@
 """The latest matches, kept so that one can be explained some cycles after it was made."""
 
-import re
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,6 +7,7 @@ from dataclasses import dataclass
 from negotiator.insight.cycle import FinishedCycle
 from negotiator.insight.jobs import Job
 from negotiator.planning.values.plan import Grant, Handover, Ranks
+from negotiator.planning.values.slots import parent_name
 from negotiator.planning.values.snapshot import JobId, Queue
 
 MOST_MATCHES = 50_000
@@ -57,7 +57,7 @@ class History:
     def that_started(self, job: Job, queue: Queue | None) -> PastMatch | None:
         """The match by which a running job came to its slot. It may have been made for another of the queue's jobs."""
         # A match names the partitionable slot, and the job the dynamic one that was cut from it.
-        names = {job.slot, re.sub(r"_[0-9]+(?=@|$)", "", job.slot or "", count=1)}
+        names = {job.slot, parent_name(job.slot or "")}
         on_slot = [match for match in self._newest_first(job) if match.slot in names and queue in (None, match.queue)]
         return next((match for match in on_slot if match.is_for(job.id)), on_slot[0] if on_slot and queue else None)
 

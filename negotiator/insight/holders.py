@@ -33,7 +33,7 @@ def of_quota(plan: Plan, groups: GroupTree, group: str) -> list[Holder]:
 
 
 def of_slots(snapshot: Snapshot, plan: Plan, slots: Collection[SlotKey]) -> list[Holder]:
-    """A partitionable slot stands for its dynamic ones too."""
+    """Naming a partitionable slot names the dynamic slots that were cut from it too."""
     wanted = {slot.key for slot in snapshot.slots if slot.key in slots or slot.parent in slots}
     held: dict[str, Amount] = defaultdict(int)
     for key, claim in _claims(snapshot, plan):
@@ -43,10 +43,8 @@ def of_slots(snapshot: Snapshot, plan: Plan, slots: Collection[SlotKey]) -> list
 
 
 def _claims(snapshot: Snapshot, plan: Plan) -> Iterator[tuple[SlotKey, Claim]]:
-    evicted = {victim.key for grant in plan.grants for victim in grant.victims}
-    evicted.update(key for match in snapshot.in_flight for key in match.victims)
-    yield from ((slot.key, slot.occupant) for slot in snapshot.slots if slot.occupant and slot.key not in evicted)
-    yield from ((match.slot, match.claim) for match in snapshot.in_flight)
+    evicted = {(victim.key, victim.occupant) for grant in plan.grants for victim in grant.victims}
+    yield from (held for held in snapshot.claims() if held not in evicted)
     yield from ((grant.slot.key, grant.claim) for grant in plan.grants)
 
 

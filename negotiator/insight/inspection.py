@@ -1,7 +1,7 @@
 """A second look at the slots of one plan, for one job: which clauses rule them out, and how the rest ranked."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property, lru_cache
 from itertools import islice
 
@@ -10,11 +10,7 @@ import numpy as np
 from negotiator.insight.answers import ClauseCount, RankedSlot
 from negotiator.matching.language.syntax import parse_error
 from negotiator.matching.table import Side, SlotTable, terms
-from negotiator.planning.placement.ranking import Ranker, best_first
-from negotiator.planning.state.attributes import PolicyAttributes
-from negotiator.planning.state.candidates import CandidateSlots, Mask
-from negotiator.planning.state.partitionable import PartitionableSlots
-from negotiator.planning.state.usage import Usage
+from negotiator.planning.explain import Choice, Mask, PoolState, Rival
 from negotiator.planning.values.plan import Grant, Plan, Ranks, Vacancy
 from negotiator.planning.values.policy import Policy
 from negotiator.planning.values.slots import SlotKey
@@ -41,9 +37,7 @@ class Inspection:
     """Its tables have caches of their own, so it can work while the planner does."""
 
     def __init__(self, snapshot: Snapshot, policy: Policy, plan: Plan) -> None:
-        self._now, self._policy, self._plan = snapshot.now, policy, plan
-        self._attributes = PolicyAttributes(snapshot, policy, plan.quotas, Usage(snapshot, policy, plan.quotas))
-        self._candidates = CandidateSlots(snapshot, policy, self._attributes, SlotTable)
+        self._snapshot, self._policy, self._plan = snapshot, policy, plan
 
     def clauses(self, request: Request) -> list[ClauseCount]:
         """Of very many clauses, only the first that rule out a slot."""
@@ -56,68 +50,62 @@ class Inspection:
         if usable < found[-1].remaining:
             found.append(ClauseCount("slot", "(shares an IP family with the schedd; no other schedd holds it)", usable))
         if len(found) > MOST_CLAUSES:
-            before = [len(self._candidates.slots), *(clause.remaining for clause in found)]
+            before = [len(self._state.candidates.slots), *(clause.remaining for clause in found)]
             found = [clause for clause, earlier in zip(found, before, strict=False) if clause.remaining < earlier]
         return found[:MOST_CLAUSES]
 
     def suitable_slots(self, request: Request) -> set[SlotKey]:
         """Those that match, or would if they were empty."""
         job = self._job(request)
-        rows = np.flatnonzero(self._matching(request, job) | self._pslots.match_if_drained(job))
-        return {self._candidates.slots[row].key for row in rows.tolist()}
+        rows = np.flatnonzero(self._matching(request, job) | self._state.pslots.match_if_drained(job))
+        return {self._state.candidates.slots[row].key for row in rows.tolist()}
 
     def rivals(self, grant: Grant) -> tuple[list[RankedSlot], str]:
         """The best few slots beside the one granted, down to the best that was still to be had; and what beat it."""
-        winner = ranked_slot(grant.slot.key.name, grant.ranks, "won")
-        above: list[RankedSlot] = []
-        for name, ranks, obstacle in self._others(grant):
-            if ranks > grant.ranks[:3] or (obstacle and ranks == grant.ranks[:3] and name < winner.slot):
-                if len(above) < _MOST_RIVALS:
-                    above.append(ranked_slot(name, ranks, obstacle or "no room for the job, or a cap forbade it"))
-            elif not obstacle:
-                return [*above, winner, ranked_slot(name, ranks, "runner-up")], _decision(grant.ranks, ranks, name)
-        return [*above, winner], _VACANCIES[grant.ranks.vacancy].format(rank=grant.ranks.preemption)
+        choice = Choice(self._snapshot, self._policy, self._plan, grant)
+        runner_up = choice.runner_up()
+        higher = (each for each in choice.ranked_higher() if not runner_up or each.slot.key != runner_up.slot.key)
+        slots = [
+            ranked_slot(each.slot.key.name, each.ranks, self._obstacle(each, grant))
+            for each in islice(higher, _MOST_RIVALS)
+        ]
+        slots.append(ranked_slot(grant.slot.key.name, grant.ranks, "won"))
+        if runner_up is None:
+            return slots, _VACANCIES[grant.ranks.vacancy].format(rank=grant.ranks.preemption)
+        name = runner_up.slot.key.name
+        return [*slots, ranked_slot(name, runner_up.ranks, "runner-up")], _decision(grant.ranks, runner_up.ranks, name)
 
-    def _others(self, grant: Grant) -> Iterator[tuple[str, tuple[float, ...], str | None]]:
-        """The other matching slots, best first, each with its ranks and what kept it from the job, if anything."""
-        candidates = self._candidates
-        rows = np.flatnonzero(self._matching(grant.request, grant.job))
-        ranks = Ranker(candidates, self._policy.ranking).of_rows(grant.job, rows)
-        earlier = islice(self._plan.grants, self._plan.grants.index(grant))
-        taken = {each.slot.key: each.claim.submitter for each in earlier}
-        refused = candidates.back_offs.get(grant.request.kind, {})
-        for at in best_first(*ranks).tolist():
-            slot = candidates.slots[rows[at]]
-            if slot.key == grant.slot.key:
-                continue
-            obstacle = None
-            if slot.key in taken:
-                obstacle = f"just given to {taken[slot.key]}"
-            elif slot.key in refused:
-                obstacle = "refused such a job lately"
-            elif candidates.occupied[rows[at]]:
-                obstacle = f"in use by {slot.occupant.submitter}" if slot.occupant else "in use"
-            elif not candidates.available[rows[at]]:
-                obstacle = "was promised already, or had no claim id"
-            yield slot.key.name, tuple(ranks[:, at].tolist()), obstacle
+    def _obstacle(self, rival: Rival, grant: Grant) -> str:
+        """What kept the job from a slot that ranks above the one it got."""
+        slot, snapshot = rival.slot, self._snapshot
+        if rival.given_to:
+            return f"just given to {rival.given_to}"
+        if any(each[:2] == (grant.request.kind, slot.key) and each.until > snapshot.now for each in snapshot.back_offs):
+            return "refused such a job lately"
+        if slot.claimed and not slot.partitionable:
+            return f"in use by {slot.occupant.submitter}" if slot.occupant else "in use"
+        if slot.key in snapshot.unavailable:
+            return "was promised already, or had no claim id"
+        return "no room for the job, or a cap forbade it"
 
     def _job(self, request: Request) -> Ad:
-        return request.ad.updated(self._attributes.of_submitter(request.submitter, autoregroup=False))
+        return request.ad.updated(self._state.attributes.of_submitter(request.submitter, autoregroup=False))
 
     def _matching(self, request: Request, job: Ad) -> Mask:
-        return self._candidates.table.matches(job) & self._candidates.reachable(request.queue)
+        return self._state.candidates.table.matches(job) & self._state.candidates.reachable(request.queue)
 
     @cached_property
-    def _pslots(self) -> PartitionableSlots:
-        return PartitionableSlots(self._candidates, self._policy.weighing, self._now)
+    def _state(self) -> PoolState:
+        """As the plan found it."""
+        return PoolState(self._snapshot, self._policy, SlotTable)
 
     @cached_property
     def _by_clauses(self) -> SlotTable:
-        """The candidates's table. Spelling Requirements out changes no match.
+        """The candidates' table. Spelling Requirements out changes no match.
 
-        A full partitionable slot counts as empty where it stands for its dynamic slots.
+        A full partitionable slot counts as empty if its dynamic slots are counted in its row.
         """
-        candidates, pslots = self._candidates, self._pslots
+        candidates, pslots = self._state.candidates, self._state.pslots
         candidates.table.assign("Requirements", None, list(map(_spelt_out, candidates.ads)))
         pslots.show_drained(candidates.table, {row: row for row in pslots.full if candidates.counts_children[row]})
         return candidates.table
@@ -132,7 +120,7 @@ def _decision(winner: Ranks, runner_up: Sequence[float], name: str) -> str:
     for knob, ours, theirs in zip(_RANK_NAMES, winner, runner_up, strict=False):
         if ours != theirs:
             return f"{knob} put it above {name}, by {ours:.15g} to {theirs:.15g}"
-    return f"it tied with {name} on every rank, and ties go by slot name"
+    return f"it tied with {name} on every rank; the slot with fewer grants wins, and then ties go by slot name"
 
 
 def _spelt_out(ad: Ad) -> str:

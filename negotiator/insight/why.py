@@ -135,7 +135,7 @@ class Explainer:
         decided_by = "it ranked best among the slots to be had; the others are no longer remembered"
         if cycle := self._history.cycle_of(match):
             grant = cycle.delivered[match.position]
-            snapshot, plan = next(each for each in cycle.passes if grant in each[1].grants)
+            snapshot, plan = next(each for each in cycle.passes if any(grant is one for one in each[1].grants))
             slots, decided_by = Inspection(snapshot, cycle.policy, plan).rivals(grant)
         text = f"matched to {match.slot}: {decided_by}"
         if not match.is_for(job.id):

@@ -1,4 +1,7 @@
-"""Progressive filling: who is next. Shares decide that, never whether anyone is."""
+"""Chooses the submitter that gets the next slot: the one furthest below its entitlement.
+
+Entitlements only set the order. A submitter above its entitlement still gets a slot that nobody else can use.
+"""
 
 import heapq
 from collections.abc import Iterable, Mapping
@@ -13,7 +16,7 @@ _SUBMITTERS_PER_UNIT_OF_SLACK = 64
 
 _WHOLE_SLOT, _REMAINDER, _NOTHING = range(3)
 _Place = tuple[Any, ...]
-"""What a entrant lacks, its order among those who lack the same, and last its node. The lowest is next."""
+"""What an entrant lacks, its order among those who lack the same, and last its node. The lowest is next."""
 
 
 class History(NamedTuple):
@@ -105,7 +108,10 @@ class FairShareOrder:
 
 
 class _Entrant:
-    """A node in the contest. Its fractions are held as pairs of integers, which compare five times as fast."""
+    """A node of the tree, with its place in the order.
+
+    Its fractions are held as pairs of integers, which compare five times as fast.
+    """
 
     def __init__(self, node: ShareNode, parent: "_Entrant | None", history: History) -> None:
         self.node, self.is_submitter = node, node.party.kind == "submitter"

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 
+from negotiator.daemon.ads.publisher import Publisher
 from negotiator.daemon.commands import control
 from negotiator.daemon.commands.changes import Changes
 from negotiator.daemon.commands.config_changes import ConfigChanges
 from negotiator.daemon.commands.config_values import ConfigValues
 from negotiator.daemon.commands.fetch_log import fetch_log
 from negotiator.daemon.commands.queries import Queries
-from negotiator.daemon.publisher import Publisher
 from negotiator.daemon.state import State
 from negotiator.daemon.timer import CycleTimer
 from protocol.commands import Command, Level

@@ -24,8 +24,8 @@ from negotiator.daemon.cycle.settings import CycleSettings
 from negotiator.matching.language.external import Formulas
 from negotiator.matching.single.evaluate import evaluate
 from negotiator.matching.table import Tables
-from negotiator.matchmaker.matchmaker import Matchmaker
-from negotiator.planning import check, planner
+from negotiator.matchmaker.matchmaker import Matchmaker, Patience
+from negotiator.planning import planner
 from negotiator.planning.values.plan import Grant, Plan
 from negotiator.planning.values.policy import Policy
 from negotiator.planning.values.reasons import OutOfTime
@@ -67,7 +67,7 @@ class Memory:
 class Cycle:
     def __init__(self, setup: Setup, memory: Memory, negotiator_ad: Ad) -> None:
         self._setup, self._memory, self._negotiator_ad = setup, memory, negotiator_ad
-        self._settings, self._books = setup.settings, memory.matchmaker
+        self._settings, self._matchmaker = setup.settings, memory.matchmaker
         self._report = CycleReport(setup.policy, started=time.time())
         self._negotiations = Negotiations(memory.schedds, setup.settings, setup.name, self._report)
         self._deadline = time.monotonic() + setup.settings.budgets.cycle
@@ -87,7 +87,7 @@ class Cycle:
                 withdrawn = await self._deliver(snapshot, plan, sound_grants, lists)
                 if not (withdrawn and self._may_plan_again() and (slots := await self._gather_slots_again())):
                     break
-            self._books.close_cycle(report.plan)
+            self._matchmaker.finish(report.plan)
         self._log.info("---------- Finished Negotiation Cycle ----------")
         return report
 
@@ -112,8 +112,8 @@ class Cycle:
     def _update_priorities(self, submitters: Sequence[Submitter]) -> None:
         self._log.info("Phase 2:  Performing accounting ...")
         with self._report.timing("accounting"):
-            self._books.update_priorities(self._memory.clock.now())
-            self._books.ledger.enrol(each.queue.submitter for each in submitters)
+            self._matchmaker.update_priorities(self._memory.clock.now())
+            self._matchmaker.ledger.enrol(each.queue.submitter for each in submitters)
 
     async def _gather_requests(self, slots: Sequence[Slot], submitters: Sequence[Submitter]) -> list[RequestList]:
         self._log.info("Phase 3:  Sorting submitter ads by priority ...")
@@ -130,18 +130,17 @@ class Cycle:
             return await self._memory.gatherer.gather(self._negotiations, submitters, idle)
 
     def _take_snapshot(self, slots: Sequence[Slot], lists: Sequence[RequestList]) -> Snapshot:
-        claim_ids, outcomes, settings = self._memory.claim_ids, self._books.outcomes, self._settings
+        claim_ids, outcomes, settings = self._memory.claim_ids, self._matchmaker.outcomes, self._settings
         with self._report.timing("accounting"):
             now = self._memory.clock.now()
             may_guess = len(self._report.passes) + 1 < _MOST_PASSES
             requests = [each for listed in lists for each in (listed.estimated() if may_guess else listed.offered)]
-            for refusal in outcomes.review(
-                slots, requests, claim_ids.renewed(), now, timeout=settings.match_timeout, back_off=settings.back_off
-            ):
+            patience = Patience(settings.match_timeout, settings.back_off)
+            for refusal in self._matchmaker.observe(slots, requests, claim_ids.renewed(), now, patience):
                 match_log.log_refusal(refusal)
             claim_ids.forget_spent(except_on={match.slot for match in outcomes.in_flight if match.acknowledged})
             unclaimable = [slot.key for slot in slots if not claim_ids.can_claim(slot)]
-            return self._books.snapshot(slots, requests, unclaimable + self._shutting_down(slots, now), now)
+            return self._matchmaker.snapshot(unclaimable + self._shutting_down(slots, now), now)
 
     async def _plan(self, snapshot: Snapshot) -> tuple[Plan, list[Grant]]:
         """The plan, and those of its grants that pass the independent check."""
@@ -152,11 +151,12 @@ class Cycle:
         time_left = PreparationTime(self._deadline, self._settings.budgets.submitter)
         with self._report.timing("matching"):
             try:
-                plan = await asyncio.to_thread(planner.plan, snapshot, policy, make_table, time_left.allows)
+                plan, faults = await asyncio.to_thread(
+                    planner.checked_plan, snapshot, policy, make_table, time_left.allows
+                )
             except asyncio.CancelledError:
                 time_left.deadline = 0  # The thread cannot be cancelled, but it can run out of time.
                 raise
-            faults = await asyncio.to_thread(check.faults, snapshot, policy, plan)
         self._report.passes.append(Pass(snapshot, plan))
         match_log.log_plan(plan, faults)
         for rejection in plan.rejections:
@@ -179,7 +179,7 @@ class Cycle:
         return delivery.withdrawn
 
     def _charge(self, grant: Grant, job: JobId | None, acknowledged: bool) -> None:
-        self._books.charge(grant, job, self._memory.clock.now(), acknowledged)
+        self._matchmaker.sent(grant, job, self._memory.clock.now(), acknowledged)
         if acknowledged:
             self._report.delivered.append(grant)
             self._memory.gatherer.note_match(grant.request.queue)

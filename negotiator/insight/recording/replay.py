@@ -12,13 +12,10 @@ from negotiator.insight.recording.knobs import changed_policy
 from negotiator.insight.recording.reader import Recording, RecordingError
 from negotiator.matching.language.external import external_references
 from negotiator.planning import planner
-from negotiator.planning.state.candidates import is_candidate
 from negotiator.planning.values.plan import Plan, Rejection
 from negotiator.planning.values.policy import Policy
-from negotiator.planning.values.slots import is_projected
-
-_SUPPLIED = ("submitter", "submittor", "remote")
-"""How the attributes begin that the negotiator or a claim adds."""
+from negotiator.planning.values.slots import is_candidate, is_projected
+from negotiator.planning.values.supplied import SUPPLIED
 
 
 @dataclass(frozen=True)
@@ -130,7 +127,7 @@ def _warnings(recording: Recording, old: Policy, new: Policy, plan: Plan) -> Ite
     if read := {name for text in _expressions(new) - _expressions(old) for name in external_references(text)}:
         ads = [*recording.slot_ads, *(request.ad for request in recording.without_slots.requests)]
         for name in sorted(read):
-            if not name.lower().startswith(_SUPPLIED) and not any(name in ad for ad in ads):
+            if name.lower() not in SUPPLIED and not any(name in ad for ad in ads):
                 yield f"no recorded slot or request has {name}; a schedd sends only what the policy in force reads"
 
 

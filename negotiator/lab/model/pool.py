@@ -13,12 +13,13 @@ from negotiator.config.accounting import rules_from
 from negotiator.config.config import Config
 from negotiator.config.policy import policy_from
 from negotiator.daemon.cycle.settings import settings_from
+from negotiator.lab.errors import LabError
 from negotiator.lab.layout import DOMAIN
 from negotiator.lab.model.jobs import IdleJobs, Job
 from negotiator.lab.model.machines import Machine, Tenant, claimed, matches
 from negotiator.matching.single.evaluate import evaluate
 from negotiator.matching.table import Tables
-from negotiator.matchmaker.matchmaker import Matchmaker
+from negotiator.matchmaker.matchmaker import Matchmaker, Patience
 from negotiator.planning import planner
 from negotiator.planning.values.plan import Grant, Handover, Plan
 from negotiator.planning.values.slots import Slot, SlotKey, read_slot
@@ -110,13 +111,15 @@ class ModelPool:
             self._advertised_ids = {key: machine.claims_asked for key, machine in self.machines.items()}
         self.matchmaker.update_priorities(self.now)
         self.snapshot = self._take_snapshot()
-        plan = planner.plan(self.snapshot, self.policy, self._make_table)
+        plan, faults = planner.checked_plan(self.snapshot, self.policy, self._make_table)
+        if faults:
+            raise LabError(f"Bug: the plan gives {faults[0].grant.slot.key.name} away although {faults[0].problem}")
         named: set[JobId] = set()
         for grant in plan.grants:
             job = None if grant.handover is Handover.LEFTOVERS else self._deliver(grant)
-            self.matchmaker.charge(grant, job.id if job and job.id not in named else None, self.now)
+            self.matchmaker.sent(grant, job.id if job and job.id not in named else None, self.now)
             named.update([job.id] if job else [])
-        self.matchmaker.close_cycle(plan)
+        self.matchmaker.finish(plan)
         return plan
 
     def wait(self, seconds: int) -> None:
@@ -136,12 +139,12 @@ class ModelPool:
     def _take_snapshot(self) -> Snapshot:
         requests, outcomes, settings = list(self.idle.requests()), self.matchmaker.outcomes, self._settings
         renewed = {key for key, spent in self._spent_ids.items() if self._advertised_ids.get(key) != spent}
-        outcomes.review(
-            self._slots, requests, renewed, self.now, timeout=settings.match_timeout, back_off=settings.back_off
+        self.matchmaker.observe(
+            self._slots, requests, renewed, self.now, Patience(settings.match_timeout, settings.back_off)
         )
         pending = {match.slot for match in outcomes.in_flight}
         self._spent_ids = {key: spent for key, spent in self._spent_ids.items() if key in pending}
-        return self.matchmaker.snapshot(self._slots, requests, self._spent_ids.keys() - renewed, self.now)
+        return self.matchmaker.snapshot(self._spent_ids.keys() - renewed, self.now)
 
     def _deliver(self, grant: Grant) -> Job | None:
         machine = self.machines[grant.slot.parent or grant.slot.key]

@@ -1,26 +1,22 @@
-"""The trees of tree that the rounds of a plan are contested on."""
+"""Builds the tree of groups and submitters that the pool is divided down, from quotas, priorities and usage."""
 
 import math
 from collections.abc import Iterable, Mapping
 
-from negotiator.accounting.ledger import Standing
 from negotiator.matching.single.evaluate import evaluate
-from negotiator.planning.state.usage import Usage
-from negotiator.planning.values.policy import Policy
+from negotiator.planning.state.pool_state import PoolState
 from negotiator.shares.amounts import Amount, simplest
 from negotiator.shares.entitlements import Party, ShareNode, priority_weights
 from negotiator.shares.groups import ROOT, Group
-from negotiator.shares.quotas import Quota
 from protocol.ad import Ad
 
 ROOT_MEMBERS = Party("members", ROOT)
 
 
 class ShareTree:
-    def __init__(
-        self, standings: Mapping[str, Standing], policy: Policy, quotas: Mapping[str, Quota], usage: Usage
-    ) -> None:
-        self._standings, self._policy, self._quotas, self._usage = standings, policy, quotas, usage
+    def __init__(self, state: PoolState) -> None:
+        standings, policy = state.snapshot.standings, state.policy
+        self._standings, self._policy, self._quotas, self._usage = standings, policy, state.quotas, state.usage
         self._weights = dict(zip(standings, priority_weights([s.priority for s in standings.values()]), strict=True))
         self.sort_keys = {group.name: self._sort_key(group) for group in policy.groups}
 

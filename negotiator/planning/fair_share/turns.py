@@ -1,27 +1,27 @@
 """What a plan leaves for the next, so that what cannot be divided takes turns."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
-from negotiator.planning.fair_share.filling import RoundCaps
+from negotiator.planning.fair_share.division import Entitlements
 from negotiator.planning.fair_share.queues import SubmitterQueue
-from negotiator.planning.placement.search import Ground
-from negotiator.planning.values.plan import Grant
-from negotiator.shares.amounts import Amount
+from negotiator.planning.state.pool_state import PoolState
+from negotiator.shares.carries import Carry, carried
 from negotiator.shares.entitlements import Party, entitlements
 
 
-def shortfalls(ground: Ground, queues: Mapping[str, SubmitterQueue], round_caps: RoundCaps) -> dict[Party, Amount]:
-    """How far each party is below its share of what is now held, among those whom only others' shares keep waiting."""
-    if not queues:
-        return {}
-    tree = ground.tree.tree({name: queue.unmet_demand for name, queue in queues.items()}, round_caps)
-    fair = entitlements(tree, ground.usage.held[tree.party])
-    return {party: share - ground.usage.held[party] for party, share in fair.items()}
+def carries(queues: Mapping[str, SubmitterQueue], divided: Entitlements, state: PoolState) -> dict[Party, Carry]:
+    """Adds how far each party is below its share of what is now held. Only demand that a larger share would have
+    met counts: a job that waits for a limit, say, earns its submitter nothing."""
+    held, shortfalls = state.usage.held, {}
+    if queues:
+        root = divided.tree.tree({name: queue.unmet_demand for name, queue in queues.items()}, divided.round_caps)
+        shortfalls = {party: share - held[party] for party, share in entitlements(root, held[root.party]).items()}
+    return carried(state.snapshot.carries, shortfalls, divided.job_weights[1], state.snapshot.now)
 
 
-def passed_over(ground: Ground, queues: Mapping[str, SubmitterQueue], grants: Sequence[Grant]) -> dict[Party, int]:
+def passed_over(queues: Mapping[str, SubmitterQueue], state: PoolState) -> dict[Party, int]:
     """For each party that is left waiting, the grants that have gone to others since its last."""
-    parties, before = ground.usage.parties, ground.snapshot.passed_over
+    parties, before, grants = state.usage.parties, state.snapshot.passed_over, state.grants
     by_submitter = {grant.claim.submitter: len(grants) - number for number, grant in enumerate(grants, 1)}
     served: dict[Party, int] = {}
     for name, since in by_submitter.items():

@@ -4,10 +4,10 @@ import heapq
 from typing import NamedTuple
 
 from negotiator.planning.placement.ranking import Ranker
-from negotiator.planning.placement.requests import PendingRequest, Placement, claim_on
-from negotiator.planning.state.candidates import CandidateSlots, Mask
-from negotiator.planning.state.partitionable import PartitionableSlots
-from negotiator.planning.values.plan import Ranks
+from negotiator.planning.placement.requests import PendingRequest, claim_on
+from negotiator.planning.state.candidates import Mask
+from negotiator.planning.state.pool_state import PoolState
+from negotiator.planning.values.plan import Placement, Ranks
 
 _FIRST_WINDOW = 256
 _MOST_AHEAD = 8
@@ -32,19 +32,12 @@ class _Entry(NamedTuple):
 class FreeSlotSearch:
     """Walks the slots once, in their advertised order. One that this plan has cut is ranked again when it comes up."""
 
-    def __init__(
-        self,
-        pending: PendingRequest,
-        allowed: Mask,
-        candidates: CandidateSlots,
-        pslots: PartitionableSlots,
-        ranker: Ranker,
-        depth_first: bool,
-    ) -> None:
-        self._pending, self._allowed, self._candidates, self._pslots = pending, allowed, candidates, pslots
-        self._ranker, self._depth_first = ranker, depth_first
+    def __init__(self, pending: PendingRequest, allowed: Mask, state: PoolState, ranker: Ranker) -> None:
+        self._pending, self._allowed, self._ranker = pending, allowed, ranker
+        self._candidates, self._pslots, self._free = state.candidates, state.pslots, state.free
+        self._depth_first = state.policy.ranking.depth_first
         self._order = ranker.free_slots(pending.job)
-        self._restart(shun_crowds=bool(pslots.at))
+        self._restart(shun_crowds=bool(state.pslots.at))
 
     def best(self) -> Placement | None:
         while True:
@@ -115,7 +108,7 @@ class FreeSlotSearch:
 
     def _is_usable(self, row: int) -> bool:
         shunned = self._shun_crowds and self._pslots.crowded[row]
-        return bool(self._candidates.free[row] and self._allowed[row] and not shunned)
+        return bool(self._free[row] and self._allowed[row] and not shunned)
 
     def _next_advertised(self) -> _Entry | None:
         while self._ahead and not self._is_usable(self._ahead[-1].row):
@@ -127,7 +120,7 @@ class FreeSlotSearch:
         order, window = self._order, _FIRST_WINDOW
         while not self._ahead and (start := self._looked_up_to) < len(order.rows):
             rows = order.rows[start : start + window]
-            usable = self._candidates.free.take(rows) & self._allowed.take(rows)
+            usable = self._free.take(rows) & self._allowed.take(rows)
             if self._shun_crowds:
                 usable &= ~self._pslots.crowded.take(rows)
             if self._pending.needs:

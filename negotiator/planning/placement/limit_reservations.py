@@ -12,7 +12,7 @@ from negotiator.shares.amounts import Amount
 
 
 class LimitReservations:
-    """The holds within one ordered list of requests."""
+    """The units that are kept within one ordered list of requests."""
 
     def __init__(self, usage: Usage, capacities: Capacities) -> None:
         self._usage, self._capacities = usage, capacities

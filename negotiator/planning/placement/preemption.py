@@ -9,12 +9,11 @@ import numpy as np
 
 from negotiator.planning.placement.fair_preemption import FairSharePreemption, Justification
 from negotiator.planning.placement.ranking import Ranker, best_first, or_else
-from negotiator.planning.placement.requests import PendingRequest, Placement, claim_on
+from negotiator.planning.placement.requests import PendingRequest, claim_on
 from negotiator.planning.state import consumption
-from negotiator.planning.state.candidates import CandidateSlots, Mask, Numbers, Rows, has_any
-from negotiator.planning.state.partitionable import PartitionableSlots
-from negotiator.planning.values.plan import Ranks, Vacancy
-from negotiator.planning.values.policy import Preemption
+from negotiator.planning.state.candidates import Mask, Numbers, Rows
+from negotiator.planning.state.pool_state import PoolState
+from negotiator.planning.values.plan import Placement, Ranks, Vacancy
 from negotiator.planning.values.reasons import NoEviction
 from negotiator.planning.values.slots import Claim, Slot
 from protocol.ad import Ad
@@ -45,17 +44,11 @@ class Targets:
 
 
 class PreemptionSearch:
-    def __init__(
-        self,
-        candidates: CandidateSlots,
-        pslots: PartitionableSlots,
-        ranker: Ranker,
-        policy: Preemption,
-        judge: FairSharePreemption,
-    ) -> None:
-        self._candidates, self._pslots, self._ranker, self._policy = candidates, pslots, ranker, policy
-        self._judge = judge
-        self.possible = bool(candidates.evictable.any())
+    def __init__(self, state: PoolState, ranker: Ranker, judge: FairSharePreemption) -> None:
+        self._candidates = candidates = state.candidates
+        self._pslots, self._evictable, self._policy = state.pslots, state.evictable, state.policy.preemption
+        self._ranker, self._judge = ranker, judge
+        self.possible = bool(state.evictable.any())
         self._current_rank = np.array([_current_rank(slot) for slot in candidates.slots])
         self._alike, self._examples = candidates.classes((slot.occupant, slot.weight) for slot in candidates.slots)
         self._occupants = np.array(
@@ -66,12 +59,12 @@ class PreemptionSearch:
         """By preemptor, the best justification that evicting each class of slot can have. Grants only lower it."""
 
     def targets(self, pending: PendingRequest, allowed: Mask) -> Targets:
-        matching = allowed & self._candidates.evictable
-        if not has_any(matching):
-            why_not = NoEviction.POLICY if has_any(allowed & self._candidates.occupied) else NoEviction.NONE_CLAIMED
+        matching = allowed & self._evictable
+        if not matching.any():
+            why_not = NoEviction.POLICY if (allowed & self._candidates.occupied).any() else NoEviction.NONE_CLAIMED
             return Targets(*_NO_TARGETS, why_not)
         by_rank, by_priority = self._permitted(pending.job, matching)
-        why_not = NoEviction.FAIR_SHARE if has_any(by_priority) else NoEviction.POLICY
+        why_not = NoEviction.FAIR_SHARE if by_priority.any() else NoEviction.POLICY
         rows = (by_rank | by_priority if self._judge.is_short(pending.request.submitter) else by_rank).nonzero()[0]
         if not len(rows):
             return Targets(*_NO_TARGETS, why_not)
@@ -85,7 +78,7 @@ class PreemptionSearch:
         while len(targets.rows):
             justifications = self._justifications_for(submitter)
             open_to_us = ~targets.by_priority | (justifications[self._alike[targets.rows]] >= needed)
-            usable = self._candidates.evictable[targets.rows] & open_to_us
+            usable = self._evictable[targets.rows] & open_to_us
             first = int(usable.argmax())
             if not usable[first]:
                 break
@@ -109,9 +102,7 @@ class PreemptionSearch:
     ) -> Placement | None:
         """Room on one of these partitionable slots, made by evicting its dynamic ones."""
         candidates, pslots, job = self._candidates, self._pslots, pending.job
-        by_rank, by_priority = self._permitted(
-            job, candidates.evictable & (machines & candidates.available)[pslots.machine]
-        )
+        by_rank, by_priority = self._permitted(job, self._evictable & (machines & candidates.available)[pslots.machine])
         # As in stock, an unset PREEMPTION_REQUIREMENTS permits nothing here.
         short = self._policy.requirements and self._judge.is_short(pending.request.submitter)
         permitted = by_rank | by_priority if short else by_rank

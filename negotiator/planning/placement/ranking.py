@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from negotiator.matching.single.cache import BoundedCache
 from negotiator.matching.table import Changes, Side
-from negotiator.planning.state.candidates import CandidateSlots, Numbers, Rows
-from negotiator.planning.values.policy import Ranking
+from negotiator.planning.state.candidates import Numbers, Rows
+from negotiator.planning.state.pool_state import PoolState
 from protocol.ad import Ad
 
 _MOST_CACHED_ROWS = 4_000_000
@@ -32,27 +33,26 @@ class Ranked(NamedTuple):
 
 
 class Ranker:
-    def __init__(self, candidates: CandidateSlots, ranking: Ranking) -> None:
-        self._table = candidates.table
-        self._free_rows = np.flatnonzero(candidates.free)
+    def __init__(self, state: PoolState) -> None:
+        self._table, ranking = state.candidates.table, state.policy.ranking
+        self._free_rows = np.flatnonzero(state.free)
         self._ranks = (
             _Rank(ranking.pre_job, Side.SLOT, -math.inf),
             _Rank(None if ranking.ignore_job_ranks else "MY.Rank", Side.JOB, 0.0),
             _Rank(ranking.post_job, Side.SLOT, -math.inf),
         )
-        self._orders: dict[tuple[tuple[str, str | None], ...], Ranked] = {}
+        self._orders: BoundedCache[Ranked] = BoundedCache(_MOST_CACHED_ROWS, lambda _, order: len(order.rows) + 1)
 
     def free_slots(self, job: Ad) -> Ranked:
         """All slots that were free when planning began. Jobs that agree on what the ranks read share one order."""
         reads = tuple(self._table.reads(text or "0", job, my=my) for text, my, _ in self._ranks)
         signature = tuple((name, job.text(name)) for name in sorted({"rank"}.union(*reads)))
-        if signature not in self._orders:
-            if len(self._orders) * len(self._free_rows) > _MOST_CACHED_ROWS:
-                del self._orders[next(iter(self._orders))]
+        if (ranked := self._orders.get(signature)) is None:
             ranks = self.of_rows(job, self._free_rows)
             order = best_first(*ranks)
-            self._orders[signature] = Ranked(self._free_rows[order], ranks.T[order], reads, job)
-        return self._orders[signature]
+            ranked = Ranked(self._free_rows[order], ranks.T[order], reads, job)
+            self._orders.put(signature, ranked)
+        return ranked
 
     def of_rows(self, job: Ad, rows: Rows) -> Numbers:
         """The three ranks, one line of the array each."""

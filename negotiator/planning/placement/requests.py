@@ -1,4 +1,4 @@
-"""A request as the planner works on it: what it matches, what it would cost, and how many jobs are left."""
+"""Works out, once for each request, which slots it matches and what one of its jobs would weigh."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,12 +8,10 @@ import numpy as np
 
 from negotiator.matching.single.evaluate import evaluate
 from negotiator.planning.state.attributes import names_usage
-from negotiator.planning.state.candidates import CandidateSlots, Mask, has_any
-from negotiator.planning.state.consumption import Resources
-from negotiator.planning.state.partitionable import PartitionableSlots
-from negotiator.planning.values.plan import Ranks
+from negotiator.planning.state.candidates import CandidateSlots, Mask
+from negotiator.planning.state.pool_state import PoolState
 from negotiator.planning.values.reasons import Reason
-from negotiator.planning.values.slots import Claim
+from negotiator.planning.values.slots import Claim, Resources
 from negotiator.planning.values.snapshot import Request
 from negotiator.shares.amounts import Amount
 from protocol.ad import Ad
@@ -53,32 +51,21 @@ class PendingRequest:
         return self.left * max(self.costs, default=0)
 
 
-class Placement(NamedTuple):
-    """A grant that could be made."""
-
-    row: int
-    ranks: Ranks
-    claim: Claim
-    size: Resources | None = None
-    victims: tuple[int, ...] = ()
-
-
 class RequestPreparer:
-    def __init__(self, candidates: CandidateSlots, pslots: PartitionableSlots, now: int) -> None:
-        self._candidates, self._pslots, self._now = candidates, pslots, now
-        self._ample = (
-            candidates.free & candidates.partitionable if has_any(candidates.counts_children) else candidates.free
-        )
-        """A request that matches none of these is tried on drained machines, whose dynamic slots add to its reach."""
+    def __init__(self, state: PoolState) -> None:
+        candidates, pslots = state.candidates, state.pslots
+        self._candidates, self._pslots, self._now = candidates, pslots, state.snapshot.now
+        self._ample = state.free & candidates.partitionable if candidates.counts_children.any() else state.free.copy()
+        """A request that matches none of these is tried on drained machines, where it could run in time."""
         self._matchings: dict[bytes, Matching] = {}
         self._whole = ~candidates.partitionable & (pslots.machine == np.arange(len(candidates.slots)))
 
-    def appraise(self, request: Request, submitter_attributes: Mapping[str, str]) -> PendingRequest:
+    def prepare(self, request: Request, submitter_attributes: Mapping[str, str]) -> PendingRequest:
         job = request.ad.updated(submitter_attributes)
         matching = self.matching(request, job)
         if_drained = None
         needs = self._pslots.fixed_needs(job) if self._pslots.at else None
-        if self._pslots.at and not has_any(matching.mask & self._ample):
+        if self._pslots.at and not (matching.mask & self._ample).any():
             if_drained = self.if_drained(request, job)
         reads_usage = self._candidates.matching_reads_usage or names_usage(request.ad.texts)
         costs = self._costs(job, needs, matching, if_drained)

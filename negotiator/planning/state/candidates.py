@@ -1,4 +1,7 @@
-"""The candidate slots of one plan, as rows of columns, and what the plan has done to them so far."""
+"""The slots that some job could take, as the rows of a table that expressions are evaluated over.
+
+Everything here is as the snapshot found it. What the plan has done to the slots since is in `PoolState`.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
@@ -10,9 +13,10 @@ from negotiator.matching.columnar.vectors import factorize
 from negotiator.matching.table import SlotTable
 from negotiator.planning.state.attributes import PolicyAttributes, names_usage
 from negotiator.planning.values.policy import Policy
-from negotiator.planning.values.slots import Slot, SlotKey
+from negotiator.planning.values.slots import Slot, SlotKey, is_candidate, is_counted_in_parent
 from negotiator.planning.values.snapshot import AutoCluster, Queue, Snapshot
 from protocol.ad import Ad
+from protocol.address import ip_families
 
 Mask = NDArray[np.bool_]
 Rows = NDArray[np.intp]
@@ -20,15 +24,11 @@ Numbers = NDArray[np.float64]
 MakeTable = Callable[[Sequence[Ad], int], SlotTable]
 
 
-def has_any(mask: Mask) -> bool:
-    """`mask.any()`, at a fifth of its cost."""
-    return bool(np.count_nonzero(mask))
-
-
 class CandidateSlots:
     """Rows are in order of slot name, so that the lowest row wins a tie.
 
-    A dynamic slot that no job can take is folded into its parent's row: whatever runs there next is cut from that.
+    A dynamic slot that no job can take is counted in its parent's row, because the next job there is cut from the
+    parent.
     """
 
     def __init__(self, snapshot: Snapshot, policy: Policy, attributes: PolicyAttributes, make_table: MakeTable) -> None:
@@ -39,18 +39,17 @@ class CandidateSlots:
             self.ads = attributes.with_siblings(self.slots, self.ads, policy.preemption.sibling_prefix)
         self.table = make_table(self.ads, snapshot.now)
         self.weights = np.array([float(slot.weight) for slot in self.slots])
-        settled = (slot for slot in snapshot.slots if slot.rank_is_unbeatable) if policy.preemption.by_rank_only else ()
-        folded = [slot for slot in settled if slot.parent in self.row_of]
-        parents = np.array([self.row_of[slot.parent] for slot in folded if slot.parent], dtype=np.intp)
+        children = [
+            slot for slot in snapshot.slots if slot.parent in self.row_of and is_counted_in_parent(slot, policy)
+        ]
+        parents = np.array([self.row_of[slot.parent] for slot in children if slot.parent], dtype=np.intp)
         self.counts_children = np.bincount(parents, minlength=len(self.slots)) > 0
-        self.children_weights = np.bincount(parents, [float(slot.weight) for slot in folded], len(self.slots))
-        self.unexamined = len(snapshot.slots) - len(self.slots) - len(folded)
+        self.children_weights = np.bincount(parents, [float(slot.weight) for slot in children], len(self.slots))
+        self.unexamined = len(snapshot.slots) - len(self.slots) - len(children)
         self.partitionable = self.where(slot.partitionable for slot in self.slots)
         self.occupied = self.where(slot.claimed for slot in self.slots) & ~self.partitionable
         self.available = ~self.among(snapshot.unavailable)
-        self.free = self.available & ~self.occupied
-        """Slots that can take another job. Grants clear it."""
-        self.evictable = self.available & self.where(_is_evictable(slot, policy) for slot in self.slots)
+        self.preemptable = self.where(_is_evictable(slot, policy) for slot in self.slots)
         self.attribute_names = frozenset().union(*{id(ad.positions): ad.positions for ad in self.ads}.values())
         self.back_offs: dict[AutoCluster, dict[SlotKey, int]] = defaultdict(dict)
         for kind, key, until in snapshot.back_offs:
@@ -75,7 +74,7 @@ class CandidateSlots:
 
     def reachable(self, queue: Queue) -> Mask:
         """The slots that share an IP family with the schedd, and that no other schedd has claimed whole."""
-        key = _families(queue.address), queue.schedd
+        key = ip_families(queue.address), queue.schedd
         if key not in self._reachable:
             codes, first_rows = self._routes
             routes = (_route(self.slots[row]) for row in first_rows)
@@ -110,15 +109,6 @@ class CandidateSlots:
         self.preemption_reads_usage = reads_usage(policy.preemption.requirements, policy.preemption.rank)
 
 
-def is_candidate(slot: Slot, policy: Policy) -> bool:
-    if not slot.claimed:
-        return True
-    if not slot.partitionable:
-        return policy.preemption.considered and not (slot.rank_is_unbeatable and policy.preemption.by_rank_only)
-    on_loan = "WorkingCM" in slot.ad and not policy.match_working_cm_slots
-    return slot.ad.boolean("WantMatching") is not False and not on_loan
-
-
 def _is_evictable(slot: Slot, policy: Policy) -> bool:
     if slot.partitionable or slot.occupant is None or slot.ad.string("State") == "Preempting":
         return False
@@ -126,15 +116,4 @@ def _is_evictable(slot: Slot, policy: Policy) -> bool:
 
 
 def _route(slot: Slot) -> tuple[frozenset[int], str | None]:
-    return _families(slot.key.address), slot.holder
-
-
-_IPV4, _IPV6, _EITHER = frozenset({4}), frozenset({6}), frozenset({4, 6})
-
-
-def _families(address: str) -> frozenset[int]:
-    """The IP families in a sinful string, where IPv6 hosts stand in brackets. An empty one rules nothing out."""
-    if "[" not in address:
-        return _IPV4 if address else _EITHER
-    listed = address.partition("addrs=")[2].partition("&")[0] or address.lstrip("<")
-    return _IPV6 if all(host.startswith("[") for host in listed.split("+")) else _EITHER
+    return ip_families(slot.key.address), slot.holder

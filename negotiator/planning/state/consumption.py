@@ -1,14 +1,12 @@
 """What a job takes from a partitionable slot."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import lru_cache
 from operator import le
 
+from negotiator.planning.values.slots import Resources
 from protocol.ad import Ad
-
-Resources = Mapping[str, float]
-"""Amounts by lower-case resource name."""
 
 ESSENTIAL = ("cpus", "memory", "disk")
 """A partitionable slot that has run out of one of these is full."""

@@ -1,4 +1,4 @@
-"""The partitionable slots of one plan, as its grants cut them down."""
+"""What is left of each partitionable slot, how large a piece a job would take from it, and what that piece weighs."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -11,10 +11,9 @@ from negotiator.matching.single.own_value import own_value
 from negotiator.matching.table import Side, SlotTable
 from negotiator.planning.state import consumption
 from negotiator.planning.state.candidates import CandidateSlots, Mask, Numbers, Rows
-from negotiator.planning.state.consumption import Resources
 from negotiator.planning.values.plan import Grant
 from negotiator.planning.values.policy import Weighing
-from negotiator.planning.values.slots import usable_weight
+from negotiator.planning.values.slots import Resources, usable_weight
 from negotiator.shares.amounts import Amount
 from protocol.ad import Ad, literal
 
@@ -40,6 +39,10 @@ class PartitionableSlot:
         return cls(
             slot, consumption.resources_of(slot), consumption.has_consumption_policy(slot), slot.text("SlotWeight")
         )
+
+    @property
+    def is_full(self) -> bool:
+        return any(self.left.get(name, 1) <= 0 for name in consumption.ESSENTIAL)
 
     @cached_property
     def total(self) -> dict[str, float]:
@@ -117,6 +120,7 @@ class PartitionableSlots:
         return weight
 
     def take(self, row: int, size: Resources, grant: Grant) -> None:
+        """Only `PoolState.assign` calls this."""
         pslot = self.at[row]
         earlier = pslot.grants
         if not earlier or grant.claim.limits or earlier[-1].request.queue != grant.request.queue:
@@ -144,9 +148,7 @@ class PartitionableSlots:
 
     @property
     def full(self) -> list[int]:
-        return [
-            row for row, each in self.at.items() if any(each.left.get(name, 1) <= 0 for name in consumption.ESSENTIAL)
-        ]
+        return [row for row, pslot in self.at.items() if pslot.is_full]
 
     def priced_like(self, row: int) -> Mask:
         """The partitionable slots on which a cut weighs what it does on this one."""
@@ -178,5 +180,3 @@ class PartitionableSlots:
         pslot = self.at[row]
         for name, amount in pslot.left.items():
             self._left[name][row] = np.inf if pslot.consuming else amount
-            if amount <= 0 and name in consumption.ESSENTIAL:
-                self._candidates.free[row] = False

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
 from typing import Literal, NamedTuple
 
 from negotiator.planning.values.limits import units
@@ -22,7 +23,7 @@ class Account(NamedTuple):
 
 
 class Usage:
-    """Two sets of matchmaker, because an evicted job loses its share at once but runs on until it has left.
+    """Two sets of totals, because an evicted job loses its share at once but runs on until it has left.
 
     `held` is for shares. `committed` is for caps: where one claim replaces another it counts the larger of the two,
     so that a swap inside a capped group costs that group nothing.
@@ -39,6 +40,8 @@ class Usage:
         self._charges: dict[Claim, dict[Account, Amount]] = {}
         self._capped: dict[tuple[Claim, bool], bool] = {}
         self._count(snapshot)
+        self.held_before: Mapping[Party, Amount] = copy(self.held)
+        """As the snapshot found it."""
 
     def parties(self, submitter: str) -> tuple[Party, ...]:
         """The submitter, its group's members, its group, and so on up to the root."""
@@ -58,6 +61,12 @@ class Usage:
         """Count against caps only, for a claim that may or may not come about."""
         for account, amount in self.growth(claim, replaces):
             self.committed[account] += amount
+
+    def copy(self) -> "Usage":
+        """For trying out claims that the plan does not make."""
+        other = copy(self)
+        other.held, other.committed = copy(self.held), copy(self.committed)
+        return other
 
     def cap(self, account: Account, autoregroup: bool = False) -> Amount | None:
         if account.kind == "limit":

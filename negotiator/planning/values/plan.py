@@ -6,7 +6,7 @@ from enum import Enum, IntEnum
 from typing import NamedTuple
 
 from negotiator.planning.values.reasons import Reason
-from negotiator.planning.values.slots import Claim, Slot
+from negotiator.planning.values.slots import Claim, Resources, Slot
 from negotiator.planning.values.snapshot import Request
 from negotiator.shares.amounts import Amount
 from negotiator.shares.carries import Carry
@@ -44,21 +44,40 @@ class Handover(Enum):
     """Not sent: the schedd takes it from the leftovers of the grant before."""
 
 
-@dataclass(slots=True, eq=False)
-class Grant:
-    """One job's place on a slot."""
+class Placement(NamedTuple):
+    """A place that a search proposes for one job. Rows are positions among the plan's candidate slots."""
 
+    row: int
+    ranks: Ranks
+    claim: Claim
+    size: Resources | None = None
+    """What the job takes from a partitionable slot; None where it takes a slot whole."""
+    victims: tuple[int, ...] = ()
+
+
+class Grant(NamedTuple):
+    """A placement that the plan has decided on."""
+
+    number: int
+    """How many grants the plan had made before this one."""
     request: Request
     job: Ad
     """The request's ad as it was matched, with the `Submitter*` attributes."""
     slot: Slot
-    claim: Claim
-    ranks: Ranks
+    placement: Placement
     victims: tuple[Slot, ...] = ()
     """The slot itself when it is preempted, or the dynamic slots that make room on a partitionable one."""
     autoregroup: bool = False
     """Granted outside the group's quota, by GROUP_AUTOREGROUP."""
     handover: Handover = Handover.WHOLE
+
+    @property
+    def claim(self) -> Claim:
+        return self.placement.claim
+
+    @property
+    def ranks(self) -> Ranks:
+        return self.placement.ranks
 
     @property
     def evicted(self) -> list[Claim]:

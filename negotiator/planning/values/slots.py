@@ -1,13 +1,17 @@
 """What a slot ad says about its weight and who holds it."""
 
 import re
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
 from negotiator.matching.single.own_value import own_value
-from negotiator.planning.values.policy import Weighing
+from negotiator.planning.values.policy import Policy, Weighing
 from negotiator.shares.amounts import Amount, exact
 from protocol.ad import Ad
+
+Resources = Mapping[str, float]
+"""Amounts by lower-case resource name."""
 
 _RUNNING = ("AccountingGroup", "RemoteUser", "ConcurrencyLimits")
 _ARRIVING = ("PreemptingAccountingGroup", "PreemptingUser", "PreemptingConcurrencyLimits")
@@ -90,6 +94,27 @@ def read_slot(ad: Ad, weighing: Weighing) -> Slot:
     return Slot(key, ad, weight, _parent(ad, key), *_use(ad.pick(_USE), weight, weighing.discount_suspended))
 
 
+def is_candidate(slot: Slot, policy: Policy) -> bool:
+    """Whether any job could take the slot. `SlotQueries` asks the collector a narrower form of this question."""
+    if not slot.claimed:
+        return True
+    if not slot.partitionable:
+        return policy.preemption.considered and not is_counted_in_parent(slot, policy)
+    on_loan = "WorkingCM" in slot.ad and not policy.match_working_cm_slots
+    return slot.ad.boolean("WantMatching") is not False and not on_loan
+
+
+def is_counted_in_parent(slot: Slot, policy: Policy) -> bool:
+    """Whether this is a dynamic slot that no job can preempt. Its cores return to its parent when its claim ends."""
+    return slot.rank_is_unbeatable and policy.preemption.by_rank_only
+
+
+def parent_name(name: str) -> str | None:
+    """`slot1@host` for the dynamic slot `slot1_7@host`."""
+    found = _DYNAMIC_NAME.fullmatch(name)
+    return found[1] + (found[2] or "") if found else None
+
+
 def is_projected(ad: Ad) -> bool:
     """Whether it was fetched for accounting only."""
     return "requirements" not in ad.positions
@@ -130,5 +155,5 @@ def _claim(ad: Ad, group: str, user: str, limits: str, weight: Amount) -> Claim 
 
 
 def _parent(ad: Ad, key: SlotKey) -> SlotKey | None:
-    found = _DYNAMIC_NAME.fullmatch(key.name) if ad.boolean("DynamicSlot") else None
-    return SlotKey(found[1] + (found[2] or ""), key.address) if found else None
+    name = parent_name(key.name) if ad.boolean("DynamicSlot") else None
+    return SlotKey(name, key.address) if name else None

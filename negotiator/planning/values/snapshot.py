@@ -1,6 +1,6 @@
 """The inputs of one plan. The same snapshot and policy always give the same plan."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
@@ -60,6 +60,11 @@ class Request:
     def __post_init__(self) -> None:
         self.queue, self.submitter = self.kind.queue, self.kind.queue.submitter
 
+    @property
+    def order(self) -> tuple[tuple[int, ...], JobId]:
+        """Sorts as a schedd sorts one submitter's jobs: highest priority first, then oldest."""
+        return tuple(-each for each in self.priority), self.job
+
     @classmethod
     def read(cls, queue: Queue, position: int, ad: Ad) -> "Request":
         cluster, proc, autocluster, count = _integers(ad.pick(_IDENTIFYING), -1)
@@ -101,6 +106,12 @@ class Snapshot:
     """For each party that the last plan left waiting, the grants that have gone to others since its own last."""
     overdue: frozenset[AutoCluster] = frozenset()
     """What the last cycle had no time to look at. It is looked at first."""
+
+    def claims(self) -> Iterator[tuple[SlotKey, Claim]]:
+        """Who holds which slot, once every match in flight has arrived and its victims have left."""
+        evicted = {key for match in self.in_flight for key in match.victims}
+        yield from ((slot.key, slot.occupant) for slot in self.slots if slot.occupant and slot.key not in evicted)
+        yield from ((match.slot, match.claim) for match in self.in_flight)
 
 
 def _integers(texts: Sequence[str | None], default: int) -> list[int]:

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from negotiator.daemon import commands
-from negotiator.daemon.publisher import Publisher
+from negotiator.daemon.ads.publisher import Publisher
 from protocol.commands import Level, command_name
 from protocol.security import Security
 from protocol.server import CommandServer

@@ -122,6 +122,15 @@ def test_better_slots_say_who_took_them_and_the_runner_up_what_it_lost_by():
     assert match.decided_by == "NEGOTIATOR_POST_JOB_RANK put it above slot3@model, by -2 to -3"
 
 
+def test_a_partitionable_slot_that_an_earlier_grant_cut_is_still_a_rival():
+    pool = Pool(pslots=[4, 4], NEGOTIATOR_PRE_JOB_RANK="Cpus").users(["ann", "bob"], jobs=1)
+
+    match = explain(running(2, 0, "bob", "slot2_1"), finish(pool)).match
+
+    assert match.decided_by == "NEGOTIATOR_PRE_JOB_RANK put it above slot1@model, by 4 to 3"
+    assert [(each.slot, each.outcome) for each in match.slots] == [("slot2@model", "won"), ("slot1@model", "runner-up")]
+
+
 def test_a_tie_goes_by_name():
     pool = Pool(static=2, NEGOTIATOR_POST_JOB_RANK="").users(["ann"], jobs=1)
 

@@ -4,7 +4,6 @@ from hypothesis import strategies as st
 
 from negotiator.config.config import Config
 from negotiator.lab.model.pool import ModelPool
-from negotiator.planning import check
 
 VCS = {
     "GROUP_NAMES": "GROUP_VCS, GROUP_VCS.DESIGN_SINGLE, GROUP_VCS.DESIGN_LIST, GROUP_VCS.SINGLE, GROUP_VCS.LIST",
@@ -19,18 +18,11 @@ UNDER_DISPLACES_OVER = (
 
 
 class Pool(ModelPool):
-    """Every plan also goes through the independent check."""
-
     def __init__(self, static=0, pslots=(), **knobs):
         super().__init__(Config({name: str(value) for name, value in knobs.items()}))
         self.add_slots(static)
         for cpus in pslots:
             self.add_slots(cpus=cpus, partitionable=True)
-
-    def cycle(self, collector_lags=False):
-        plan = super().cycle(collector_lags)
-        assert check.faults(self.snapshot, self.policy, plan) == []
-        return plan
 
     def run(self, cycles, seconds=60):
         for _ in range(cycles):

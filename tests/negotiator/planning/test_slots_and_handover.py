@@ -17,6 +17,10 @@ def handovers(pool):
     return [grant.handover for grant in pool.cycle().grants]
 
 
+def without_limits(grant):
+    return grant._replace(placement=grant.placement._replace(claim=grant.claim._replace(limits="")))
+
+
 def jobs_per_machine(pool):
     return [len(machine.tenants) for machine in pool.machines.values()]
 
@@ -203,7 +207,7 @@ def test_requests_cut_off_by_the_clock_are_first_in_the_next_cycle():
         return len(looked_at) <= 2
 
     plan = planner.plan(pool.snapshot, pool.policy, has_time_for=has_time_for)
-    pool.matchmaker.close_cycle(plan)
+    pool.matchmaker.finish(plan)
     pool.cycle()
     planner.plan(pool.snapshot, pool.policy, has_time_for=has_time_for)
 
@@ -215,8 +219,8 @@ def test_requests_cut_off_by_the_clock_are_first_in_the_next_cycle():
     ("spoil", "problem"),
     [
         (lambda grant, spare: grant, "the slot is not available"),
-        (lambda grant, spare: replace(grant, slot=spare), "it breaks the limit of lic"),
-        (lambda grant, spare: replace(grant, slot=spare, claim=grant.claim._replace(limits="")), "the quota of g"),
+        (lambda grant, spare: grant._replace(slot=spare), "it breaks the limit of lic"),
+        (lambda grant, spare: without_limits(grant)._replace(slot=spare), "the quota of g"),
     ],
 )
 def test_the_independent_check_catches_a_bad_plan(spoil, problem):
@@ -226,5 +230,5 @@ def test_the_independent_check_catches_a_bad_plan(spoil, problem):
 
     found = check.faults(pool.snapshot, pool.policy, replace(plan, grants=[*plan.grants, extra]))
 
-    assert {fault.grant for fault in found} == {extra}
+    assert all(fault.grant is extra for fault in found)
     assert any(problem in fault.problem for fault in found)

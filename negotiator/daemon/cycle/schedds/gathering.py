@@ -101,7 +101,7 @@ class Gatherer:
             resume_after = self._resume_after.pop(queue, None)
             await _next_page(negotiations, listed, after=None, read_on=lambda: not resume_after and has_time(queue))
             while _may_hide_more(listed):
-                last = max(listed.pages[-1][-1], resume_after or listed.pages[-1][-1], key=_place)
+                last = max(listed.pages[-1][-1], resume_after or listed.pages[-1][-1], key=lambda each: each.order)
                 # The second page is always asked for, or a spent budget would never get past the first.
                 if len(listed.pages) > 1 and not has_time(queue):
                     self._resume_after[queue] = last
@@ -136,7 +136,7 @@ async def _next_page(
     start = listed.pages[-1][-1].position + 1 if listed.pages else 0
     page = [Request.read(listed.submitter.queue, start + index, ad) for index, ad in enumerate(ads)]
     if after:
-        page = [request for request in page if _place(request) > _place(after)]
+        page = [request for request in page if request.order > after.order]
     if page:
         listed.pages.append(page)
     return bool(page)
@@ -152,10 +152,6 @@ def _may_hide_more(listed: RequestList) -> bool:
 
 def _jobs(page: Sequence[Request]) -> int:
     return sum(request.count for request in page)
-
-
-def _place(request: Request) -> tuple[int, ...]:
-    return (*(-priority for priority in request.priority), *request.job)
 
 
 def _comes_after(request: Request) -> str:

@@ -4,24 +4,15 @@ from collections.abc import Sequence
 
 from negotiator.daemon.cycle.settings import CycleSettings
 from negotiator.matching.language.external import Formulas, job_references
-from negotiator.planning.state.candidates import is_candidate
 from negotiator.planning.values.policy import Policy
-from negotiator.planning.values.slots import Slot
+from negotiator.planning.values.slots import Slot, is_candidate
 from negotiator.planning.values.snapshot import PRIORITY_ATTRIBUTES
+from negotiator.planning.values.supplied import SUPPLIED
 
-_SUPPLIED = frozenset(
-    f"{side}{name}".lower()
-    for side in ("Submitter", "Remote")
-    for name in (
-        *("User", "Owner", "UserPrio", "UserFloor", "UserResourcesInUse"),
-        *("Group", "GroupQuota", "GroupResourcesInUse", "NegotiatingGroup", "Autoregroup"),
-    )
-)
-"""Set by the negotiator or by a claim, never by a job."""
 _OF_SLOTS = frozenset(
     name.lower()
     for name in (
-        *("CurrentTime", "LastHeardFrom", "SubmittorPrio", "TotalJobRunTime", "MachineLastMatchTime", "JobState"),
+        *("CurrentTime", "LastHeardFrom", "TotalJobRunTime", "MachineLastMatchTime", "JobState"),
         *("JobCurrentStartDate", "Mips", "KFlops", "SlotID", "DSlotId", "PartitionableSlot", "DynamicSlot"),
         *("Offline", "PelicanPluginVersion"),
     )
@@ -38,7 +29,7 @@ def significant_attributes(slots: Sequence[Slot], policy: Policy, settings: Cycl
         # A policy that names one of these means the running job's; a slot's own expression may mean the new one's.
         by_slots = {name.lower() for name in job_references(formulas, [])}
         names -= {name for name in copied if name.lower() not in by_slots}
-    dropped = _SUPPLIED | _OF_SLOTS | ignored.names
+    dropped = SUPPLIED | _OF_SLOTS | ignored.names
     kept = [
         name for name in names if name.lower() not in dropped and not (ignored.pattern and ignored.pattern.search(name))
     ]

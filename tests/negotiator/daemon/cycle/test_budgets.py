@@ -2,7 +2,7 @@
 
 import pytest
 
-from negotiator.planning.placement.requests import RequestPreparer
+from negotiator.daemon.cycle.preparation_time import PreparationTime
 from tests.negotiator.daemon.cycle.schedd import fall_silent, take
 from tests.negotiator.daemon.cycle.wired_pool import TIMEOUT
 
@@ -66,12 +66,12 @@ def test_the_submitters_of_a_slow_schedd_take_turns(pool, knob):
 
 @pytest.mark.parametrize("knob", ["NEGOTIATOR_MAX_TIME_PER_CYCLE", "NEGOTIATOR_MAX_TIME_PER_SUBMITTER"])
 def test_of_3000_distinct_requests_the_last_100_run_though_planning_is_slow(pool, monkeypatch, knob):
-    def slowly(*arguments):
-        pool.clock.elapsed += BUDGET / 800
-        return appraise(*arguments)
+    def slowly(budget, request):
+        pool.clock.elapsed += BUDGET / 800 if (allowed := allows(budget, request)) else 0
+        return allowed
 
-    appraise = RequestPreparer.appraise
-    monkeypatch.setattr(RequestPreparer, "appraise", slowly)
+    allows = PreparationTime.allows
+    monkeypatch.setattr(PreparationTime, "allows", slowly)
     pool.configure(**{knob: BUDGET})
     pool.add_slots(110)
     submit_distinct(pool, 2900, 100)

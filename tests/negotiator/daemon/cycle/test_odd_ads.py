@@ -5,8 +5,8 @@ from dataclasses import replace
 import pytest
 
 from negotiator.accounting.journal import Journal
-from negotiator.daemon.accounting_ads import AccountingAds
-from negotiator.daemon.cycle_figures import CycleFigures
+from negotiator.daemon.ads.accounting_ads import AccountingAds
+from negotiator.daemon.ads.cycle_figures import CycleFigures
 from protocol.ad import Ad, literal
 from protocol.values import encode
 

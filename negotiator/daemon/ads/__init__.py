@@ -1,0 +1,1 @@
+"""The ads that the daemon publishes about itself, its cycles and its accounts."""
