@@ -38,8 +38,11 @@ def unpacked(suite: str, progress: Progress) -> Path:
     _require_tools()
     _run("mkdir", "-p", prefix.parent)
     with prefix.with_suffix(".lock").open("w") as lock:
-        progress(f"Waiting for another run to unpack Debian {suite}'s HTCondor")
-        fcntl.flock(lock, fcntl.LOCK_EX)
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            progress(f"Waiting for another run to unpack Debian {suite}'s HTCondor")
+            fcntl.flock(lock, fcntl.LOCK_EX)
         if not complete.exists():
             shutil.rmtree(prefix, ignore_errors=True)
             _unpack(suite, prefix, progress)
