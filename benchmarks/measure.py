@@ -11,6 +11,7 @@ from benchmarks.stage import PATIENCE, Stage
 from negotiator.lab.errors import LabError
 from negotiator.lab.keeper import descendants
 from negotiator.lab.layout import daemon_name
+from negotiator.lab.pool import Pool
 
 Figures: TypeAlias = dict[str, float]
 
@@ -18,12 +19,13 @@ WARM_KNOBS = ("NEGOTIATOR_INTERVAL = 1", "NEGOTIATOR_CYCLE_DELAY = 30")
 """A second cycle follows the first, after time enough to change some slots."""
 
 _MARK = re.compile(rb"^(\S+ \S+\.\d+) .*(?:Started|Finished) Negotiation Cycle", re.MULTILINE)
+_MATCH = re.compile(rb"^(\S+ \S+\.\d+) .*Successfully matched", re.MULTILINE)
 
 
-def cpu_seconds(pid: int) -> float:
-    """User and system time of a process, its threads and the children it has reaped."""
+def cpu_seconds(pid: int, children: bool = True) -> float:
+    """User and system time of a process and its threads, with or without the children that it has reaped."""
     fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    return sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK")
+    return sum(map(int, fields[11 : 15 if children else 13])) / os.sysconf("SC_CLK_TCK")
 
 
 def peak_mib(pid: int) -> float:
@@ -36,14 +38,15 @@ def queued_seconds(pid: int) -> float:
 
 
 class Negotiator:
-    """A negotiator started on a stage, and followed through its log."""
+    """A negotiator started by hand in a pool that has none, and followed through its log."""
 
-    def __init__(self, stage: Stage, program: Path) -> None:
-        self._pool = stage.pool
+    def __init__(self, pool: Pool, program: Path) -> None:
+        self._pool = pool
+        self._collector = pool.pid("collector")
         self._schedds = [self._pool.pid(daemon_name("SCHEDD", n + 1)) for n in range(self._pool.schedds)]
         self._marks: list[float] = []  # when each cycle started and finished, in turn
         self._log_offset = 0
-        self._cpu, self._schedd_cpu = 0.0, sum(map(cpu_seconds, self._schedds))
+        self._totals = {"cpu_s": 0.0} | self._peers_totals()
         self._process = self._pool.spawn(program, "-f")
 
     def cycles_finished(self) -> int:
@@ -56,8 +59,7 @@ class Negotiator:
             self._log_offset += len(lines)
             if b"Aborting negotiation cycle" in lines:
                 raise LabError("the negotiator gave up its cycle")
-            stamps = (datetime.strptime(stamp.decode(), "%m/%d/%y %H:%M:%S.%f") for stamp in _MARK.findall(lines))
-            self._marks += (stamp.replace(tzinfo=UTC).timestamp() for stamp in stamps)
+            self._marks += map(_time, _MARK.findall(lines))
         return len(self._marks) // 2
 
     def cycle(self, number: int) -> Figures:
@@ -65,27 +67,47 @@ class Negotiator:
         self._pool.wait_for(lambda: self.cycles_finished() >= number, f"cycle {number}", PATIENCE)
         matches, oldest = "LastNegotiationCycleMatches0", f"LastNegotiationCycleMatches{number - 1}"
         ads = self._pool.wait_for(lambda: self._pool.ads("Negotiator", matches, constraint=f"{oldest} >= 0"), "its ad")
-        family = [self._process.pid, *descendants(self._process.pid)]
-        cpu, schedd_cpu = sum(map(cpu_seconds, family)), sum(map(cpu_seconds, self._schedds))
-        figures = {
-            "cpu_s": cpu - self._cpu,
+        return self.spent() | {
             "wall_s": self._marks[2 * number - 1] - self._marks[2 * number - 2],
             "queued_s": queued_seconds(self._process.pid),
-            "peak_mib": sum(map(peak_mib, family)),
             "matches": ads[0][matches],
-            "schedd_cpu_s": schedd_cpu - self._schedd_cpu,
         }
-        self._cpu, self._schedd_cpu = cpu, schedd_cpu
-        return figures
+
+    def spent(self) -> Figures:
+        """What the negotiator and its peers have used since the last call, or since the launch."""
+        family = [self._process.pid, *descendants(self._process.pid)]
+        before, self._totals = self._totals, {"cpu_s": sum(map(cpu_seconds, family))} | self._peers_totals()
+        used = {name: total - before[name] for name, total in self._totals.items()}
+        return used | {"peak_mib": sum(map(peak_mib, family))}
+
+    def match_seconds(self) -> list[float]:
+        """When each match so far was made, from the start of the first cycle."""
+        stamps = _MATCH.findall(self._pool.log().encode())
+        self.cycles_finished()
+        return [_time(stamp) - self._marks[0] for stamp in stamps]
+
+    def _peers_totals(self) -> Figures:
+        pool = self._pool
+        logs = (pool.log(daemon_name("SCHEDD", n + 1)) for n in range(pool.schedds))
+        return {
+            "schedd_cpu_s": sum(map(cpu_seconds, self._schedds)),
+            "collector_cpu_s": cpu_seconds(self._collector),
+            "conversations": sum(log.count("Negotiating for owner") for log in logs),
+            "job_queue_kb": sum(file.stat().st_size for file in pool.folder.glob("*/job_queue.log")) / 1000,
+        }
+
+
+def _time(stamp: bytes) -> float:
+    return datetime.strptime(stamp.decode(), "%m/%d/%y %H:%M:%S.%f").replace(tzinfo=UTC).timestamp()
 
 
 def cold_cycle(stage: Stage, program: Path) -> Figures:
-    return Negotiator(stage, program).cycle(1)
+    return Negotiator(stage.pool, program).cycle(1)
 
 
 def warm_cycle(stage: Stage, program: Path) -> Figures:
     """The second cycle, with 1% of the slots changed since the first."""
-    negotiator = Negotiator(stage, program)
+    negotiator = Negotiator(stage.pool, program)
     cold = negotiator.cycle(1)
     stage.change_one_percent()
     return negotiator.cycle(2) | {"cold_cpu_s": cold["cpu_s"]}
@@ -93,7 +115,7 @@ def warm_cycle(stage: Stage, program: Path) -> Figures:
 
 def answers_during_a_cycle(stage: Stage, program: Path) -> Figures:
     """`condor_userprio -negotiator`, run again and again from the moment the negotiator can be found."""
-    negotiator, waits = Negotiator(stage, program), []
+    negotiator, waits = Negotiator(stage.pool, program), []
     stage.pool.wait_for(lambda: stage.pool.ads("Negotiator", "Name"), "the negotiator's ad", PATIENCE)
     while not negotiator.cycles_finished():
         asked = time.monotonic()

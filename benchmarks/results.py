@@ -10,6 +10,8 @@ from benchmarks.rows import ROWS
 
 _SIDE_BY_SIDE = {
     "cpu_s": "CPU s",
+    "schedd_cpu_s": "Schedd CPU s",
+    "collector_cpu_s": "Collector CPU s",
     "wall_s": "Wall s",
     "queued_s": "Queued s",
     "peak_mib": "Peak MiB",
@@ -33,8 +35,7 @@ class Results:
     def table(self, rows: Iterable[str]) -> str:
         """In Markdown. A pair of figures is stock's, then ours."""
         head = ["Row", *_SIDE_BY_SIDE.values(), "Ratio", "Also"]
-        lines = [head, ["---"] * len(head), *map(self._cells, rows)]
-        return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+        return markdown(head, map(self._cells, rows))
 
     def _cells(self, row: str) -> list[str]:
         stock, ours = self.get(row, "stock"), self.get(row, "ours")
@@ -45,6 +46,10 @@ class Results:
 
     def _file(self, row: str, side: str) -> Path:
         return self._folder / f"{row}.{side}.json"
+
+
+def markdown(head: list[str], rows: Iterable[list[str]]) -> str:
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in [head, ["---"] * len(head), *rows])
 
 
 def summary(runs: Sequence[Figures]) -> Figures:

@@ -32,7 +32,9 @@ def test_stock_and_ours_stand_side_by_side_in_json_and_in_the_browser(newest, br
 
     assert done.returncode == 0, done.stderr
     result = json.loads(done.stdout)
-    assert result["ours"]["submitters"][MARKUP] == {"running_jobs": 2, "running_cores": 2, "entitled_cores": 2}
+    share = result["ours"]["submitters"][MARKUP]
+    assert share.items() >= {"running_jobs": 2, "running_cores": 2, "entitled_cores": 2}.items()
+    assert 0 < share["mean_cores"] <= 2
     assert (result["stock"]["met"], result["ours"]["met"]) == (False, True)
     assert "Finished Negotiation Cycle" in (tmp_path / "logs/mine-ours/NegotiatorLog").read_text()
 

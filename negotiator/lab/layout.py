@@ -12,6 +12,7 @@ DOMAIN = "test"
 MEMORY_PER_CPU = 1024
 WITH_NEGOTIATOR = "DAEMON_LIST = $(DAEMON_LIST), NEGOTIATOR"
 Security = Literal["fs", "token"]
+Timing = Literal["short", "default"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +42,7 @@ UPDATE_INTERVAL = 5
 SCHEDD_INTERVAL = 2
 SCHEDD_MIN_INTERVAL = 1
 """
+INTERVALS: dict[Timing, str] = {"short": SHORT_INTERVALS, "default": ""}
 
 LIGHT_DAEMONS = """
 # Nothing that costs time at start-up or reaches outside the pool.
@@ -118,12 +120,14 @@ ALLOW_ADMINISTRATOR = $(POOL_USERS)
 """
 
 
-def base_config(release: Release, folder: Path, port: int, user: str, security: Security) -> str:
+def base_config(
+    release: Release, folder: Path, port: int, user: str, security: Security, timing: Timing = "short"
+) -> str:
     method, family = ("IDTOKENS", "false") if security == "token" else ("FS", "true")
     places = _PLACES.format(
         release=release, folder=folder, host=HOST, port=port, domain=DOMAIN, user=user, method=method, family=family
     )
-    return places + SHORT_INTERVALS + LIGHT_DAEMONS
+    return places + INTERVALS[timing] + LIGHT_DAEMONS
 
 
 def daemon_name(kind: str, number: int) -> str:
@@ -187,8 +191,29 @@ def _own_knobs(kind: str, name: str, knobs: list[str]) -> list[str]:
     return [f"{name} = $({kind})", f"{name}_ARGS = -local-name {name}", *(f"{name}.{knob}" for knob in private + knobs)]
 
 
-def submit_description(submitter: str, count: int, seconds: float, commands: Mapping[str, object]) -> str:
-    """`count` small jobs that sleep, charged to `[group.]user`."""
+def submit_description(
+    submitter: str, count: int, seconds: float | Sequence[float], commands: Mapping[str, object]
+) -> str:
+    """`count` small jobs that sleep, charged to `[group.]user`. `seconds` is one length for all, or each job's own."""
+    if not isinstance(seconds, Sequence):
+        return job_commands(submitter, seconds, commands) + f"queue {count}\n"
+    lengths = "".join(f"{length}\n" for length in seconds)
+    return job_commands(submitter, "$(job_seconds)", commands) + f"queue job_seconds from (\n{lengths})\n"
+
+
+def dag_description(name: str, submitter: str, seconds: Sequence[float], commands: Mapping[str, object]) -> str:
+    """A DAG of such jobs, whose nodes are called `name_0`, `name_1` and so on. Their common child runs nothing."""
+    nodes = {f"{name}_{number}": length for number, length in enumerate(seconds)}
+    return "\n".join(
+        [
+            f"SUBMIT-DESCRIPTION sleep {{\n{job_commands(submitter, '$(job_seconds)', commands)}}}",
+            *(f'JOB {node} sleep\nVARS {node} job_seconds="{length}"' for node, length in nodes.items()),
+            f"JOB last sleep NOOP\nPARENT {' '.join(nodes)} CHILD last\n",
+        ]
+    )
+
+
+def job_commands(submitter: str, seconds: object, commands: Mapping[str, object]) -> str:
     group, _, user = submitter.rpartition(".")
     defaults = {
         "executable": "/bin/sleep",
@@ -200,4 +225,4 @@ def submit_description(submitter: str, count: int, seconds: float, commands: Map
         "accounting_group": group,
         "accounting_group_user": user,
     }
-    return "".join(f"{name} = {value}\n" for name, value in {**defaults, **commands}.items()) + f"queue {count}\n"
+    return "".join(f"{name} = {value}\n" for name, value in {**defaults, **commands}.items())

@@ -21,7 +21,7 @@ from typing import Any, Literal, Self, TypeVar
 from negotiator.config.config import ConfigError
 from negotiator.lab import keeper, layout
 from negotiator.lab.errors import LabError, ToolError
-from negotiator.lab.layout import Security, Slots
+from negotiator.lab.layout import Security, Slots, Timing
 from negotiator.lab.releases import Release
 
 Negotiator = Literal["stock", "ours"]
@@ -52,6 +52,7 @@ class Pool:
         hold_negotiator: bool = False,
         security: Security = "fs",
         privileged: bool = False,
+        timing: Timing = "short",
     ) -> None:
         self.release = release
         self.negotiator = negotiator
@@ -61,6 +62,7 @@ class Pool:
         self._config = config
         self._hold_negotiator = hold_negotiator
         self._security = security
+        self._timing = timing
         self._master_user = pwd.getpwuid(os.geteuid()) if privileged else self.user
         self._cleanup = contextlib.ExitStack()
 
@@ -123,11 +125,17 @@ class Pool:
         os.chown(file, self.user.pw_uid, self.user.pw_gid)
         return file
 
-    def submit(self, user: str, count: int = 1, *, seconds: float = 3600, schedd: int = 1, **commands: object) -> int:
+    def submit(
+        self, user: str, count: int = 1, *, seconds: float | Sequence[float] = 3600, schedd: int = 1, **commands: object
+    ) -> int:
         """Queue jobs that sleep, for submitter `[group.]user`, with any further submit commands. Gives the cluster."""
         text = layout.submit_description(user, count, seconds, commands)
         answer = self.run("condor_submit", "-terse", "-name", layout.schedd_name(schedd), stdin=text)
         return int(answer.stdout.partition(".")[0])
+
+    def submit_dag(self, name: str, description: str) -> None:
+        """Start DAGMan on the first schedd. It queues the nodes a few seconds later."""
+        self.run("condor_submit_dag", self.write(f"{name}.dag", description))
 
     def jobs(self, *attributes: str, constraint: str = "true") -> list[dict[str, Any]]:
         """The queued jobs of every schedd, with their ids and the named attributes, or with all."""
@@ -170,11 +178,10 @@ class Pool:
         """The live process for a name in DAEMON_LIST, waited for if need be."""
         if daemon.upper() == "MASTER":
             return self._master_pid
+        return self.wait_for(lambda: self.find_pid(daemon), f"the master to start {daemon}")
 
-        def find() -> int | None:
-            return next((pid for pid in keeper.descendants(self._master_pid) if _role(pid) == daemon.lower()), None)
-
-        return self.wait_for(find, f"the master to start {daemon}")
+    def find_pid(self, daemon: str) -> int | None:
+        return next((pid for pid in keeper.descendants(self._master_pid) if _role(pid) == daemon.lower()), None)
 
     def reconfig(self, config: str = "") -> None:
         """Add configuration lines, and tell every daemon. They act on it a moment later."""
@@ -262,7 +269,7 @@ class Pool:
 
     def _whole_config(self) -> str:
         parts = [
-            layout.base_config(self.release, self.folder, self.port, self.user.pw_name, self._security),
+            layout.base_config(self.release, self.folder, self.port, self.user.pw_name, self._security, self._timing),
             f"CONDOR_IDS = {self.user.pw_uid}.{self.user.pw_gid}",
             layout.daemons_config(self.slots, self.schedds),
         ]

@@ -2,9 +2,11 @@ import time
 
 import pytest
 
+from benchmarks import over_time
 from benchmarks.results import summary, verdict
 from benchmarks.slots import SlotMaker
 from benchmarks.workloads import BUSY, GROUPS, UNTIDY
+from negotiator.lab.scenarios.files import read_scenario
 from negotiator.matching.table import SlotTable
 from protocol.ad import Ad
 from tests.negotiator.matching.naive import NaiveTable
@@ -23,6 +25,30 @@ STOCK = {"cpu_s": 100, "wall_s": 110, "matches": 1000}
 )
 def test_speed_bought_with_fewer_matches_or_a_longer_wait_misses_the_target(ours, expected):
     assert verdict(STOCK, ours, target=10) == expected
+
+
+@pytest.mark.parametrize(
+    ("stock_busy", "cores", "expected"),
+    [
+        (24, (16.5, 6.5), "met"),
+        (20, (14.5, 6), "met"),
+        (24, (16, 6), "missed (busy cores)"),
+        (24, (18.2, 5.8), "missed (share of small)"),
+    ],
+)
+def test_a_row_over_time_needs_stock_s_busy_cores_and_fair_shares(stock_busy, cores, expected):
+    due = {"big": 17, "small": 7}
+    shares = {
+        name: {"mean_cores": held, "mean_entitled_cores": due[name]} for name, held in zip(due, cores, strict=True)
+    }
+    ours = {"mean_busy_cores": sum(cores), "mean_entitled_cores": 24, "submitters": shares, "checks": []}
+
+    assert over_time.verdict({"mean_busy_cores": stock_busy}, ours) == expected
+
+
+@pytest.mark.parametrize("name", over_time.FILES)
+def test_every_row_over_time_is_a_scenario_at_default_timing(name):
+    assert read_scenario(over_time.FILES[name]).timing == "default"
 
 
 def test_repeated_runs_give_medians_but_the_slowest_answer_of_all():

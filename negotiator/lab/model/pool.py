@@ -71,13 +71,16 @@ class ModelPool:
             machine.set(attributes)
             self.machines[SlotKey.of(machine.ad)] = machine
 
-    def submit(self, user: str, count: int = 1, *, seconds: float = 10**9, schedd: int = 1, **attributes: str) -> int:
+    def submit(
+        self, user: str, count: int = 1, *, seconds: float | list[float] = 10**9, schedd: int = 1, **attributes: str
+    ) -> int:
         """Queue jobs for submitter `[group.]user`; `attributes` are expressions. Gives the cluster."""
         self._clusters += 1
         queue = Queue(f"{user}@{DOMAIN}", f"schedd{schedd}", f"<schedd{schedd}>")
         ad = Ad.of(RequestCpus=1, RequestMemory=128, JobPrio=0, Requirements=True, WantPslotPreemption=True)
         ad = ad.updated(attributes)
-        self.idle.add_cluster(Job(JobId(self._clusters, proc), queue, ad, seconds) for proc in range(count))
+        lengths = seconds if isinstance(seconds, list) else [seconds] * count
+        self.idle.add_cluster(Job(JobId(self._clusters, proc), queue, ad, lengths[proc]) for proc in range(count))
         return self._clusters
 
     def reprioritize(self, cluster: int, priority: int) -> None:

@@ -68,11 +68,11 @@ class Translator:
 
     config: Config
 
-    def __init__(self, release: Release, folder: Path, commands: Iterable[str]) -> None:
+    def __init__(self, release: Release, folder: Path, commands: Iterable[str], timing: layout.Timing) -> None:
         self._release, self._folder = release, folder
         self._lines = ""
         self._custom = {found[1].lower() for found in map(_CUSTOM.fullmatch, commands) if found}
-        base = layout.base_config(release, folder, _UNUSED_PORT, "nobody", "fs")
+        base = layout.base_config(release, folder, _UNUSED_PORT, "nobody", "fs", timing)
         (folder / "condor_config").write_text(f"{base}\nLOCAL_CONFIG_FILE = {_LINES_FILE}\n")
 
     def configure(self, lines: str) -> None:

@@ -1,10 +1,12 @@
 """Holds a timeline against a scenario's conditions."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from negotiator.lab.scenarios.format import Conditions
+from negotiator.lab.scenarios.means import mean_held, waits_of
 from negotiator.lab.scenarios.timeline import Timeline, peak
 
 
@@ -40,12 +42,31 @@ def _overtaken(timeline: Timeline, selector: str) -> float:
     return sum(since <= run.start < until for run in timeline.runs)
 
 
+def _mean_cores(timeline: Timeline, selector: str) -> float:
+    return mean_held(((run, run.cpus) for run in timeline.runs_of(selector)), timeline.window)
+
+
+def _wait(figure: str) -> Callable[[Timeline, str], float]:
+    """Where no job has started, the wait has no end."""
+
+    def seconds(timeline: Timeline, selector: str) -> float:
+        batches = [batch for batch in timeline.batches if batch.among(selector)]
+        waited: float | None = getattr(waits_of(batches, timeline.runs_of(selector), timeline), figure)
+        return math.inf if waited is None else waited
+
+    return seconds
+
+
 _COUNTS: dict[str, tuple[str, Callable[[Timeline, str], float]]] = {
     "running": ("running jobs of {}", _running),
     "started": ("started jobs of {}", _started),
     "peak": ("most jobs of {} at once", _peak),
     "preempted": ("preempted jobs of {}", _preempted),
     "overtaken": ("jobs that started ahead of {}", _overtaken),
+    "mean_cores": ("mean cores of {}", _mean_cores),
+    "mean_wait": ("mean wait of {}, in seconds", _wait("mean_seconds")),
+    "first_wait": ("seconds until the first job of {} started", _wait("first_seconds")),
+    "longest_wait": ("longest wait of {}, in seconds", _wait("longest_seconds")),
 }
 
 

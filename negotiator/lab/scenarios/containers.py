@@ -5,7 +5,7 @@ import subprocess
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -27,7 +27,7 @@ _LIKE_LOCAL_POOLS = f"""
 UID_DOMAIN = {layout.DOMAIN}
 FILESYSTEM_DOMAIN = {layout.DOMAIN}
 MAX_DEFAULT_LOG = 1Gb
-{layout.SHORT_INTERVALS}{layout.LIGHT_DAEMONS}{OBSERVABLE}"""
+{layout.LIGHT_DAEMONS}{OBSERVABLE}"""
 
 
 @dataclass(frozen=True)
@@ -90,11 +90,18 @@ class _ContainerPool:
     def run(self, *command: str | Path) -> "subprocess.CompletedProcess[str]":
         return self._exec(_MANAGER, *command)
 
-    def submit(self, user: str, count: int, *, seconds: float, schedd: int, **commands: object) -> int:
+    def submit(
+        self, user: str, count: int, *, seconds: float | Sequence[float], schedd: int, **commands: object
+    ) -> int:
         text = layout.submit_description(user, count, seconds, commands)
         answer = self._exec(f"schedd{schedd}", "condor_submit", "-terse", user="alice", stdin=text)
         self._jobs += count
         return int(answer.stdout.partition(".")[0])
+
+    def submit_dag(self, name: str, description: str) -> None:
+        self._exec("schedd1", "tee", f"{name}.dag", user="alice", stdin=description)
+        self._exec("schedd1", "condor_submit_dag", f"{name}.dag", user="alice")
+        self._jobs += description.count("\nVARS ")
 
     def log_file(self, daemon: str) -> Path:
         return (_JOB_LOGS if daemon.startswith("jobs") else _LOGS) / log_name(daemon)
@@ -125,9 +132,8 @@ class _ContainerPool:
         folder, container = self._folder / host, f"{self._name}-{host}"
         family = f"SEC_USE_FAMILY_SESSION = {self._scenario.security != 'token'}"
         folder.mkdir()
-        (folder / "scenario").write_text(
-            "\n".join([_LIKE_LOCAL_POOLS, family, *knobs, self._scenario.config, ""]), "utf-8"
-        )
+        lines = [layout.INTERVALS[self._scenario.timing], _LIKE_LOCAL_POOLS, family, *knobs, self._scenario.config, ""]
+        (folder / "scenario").write_text("\n".join(lines), "utf-8")
         folder.chmod(0o755)
         (folder / "scenario").chmod(0o644)
         self._hosts.append(host)

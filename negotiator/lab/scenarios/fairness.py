@@ -1,7 +1,7 @@
 """What a scenario's submitters are due and which caps bind them, worked out without asking any negotiator."""
 
 import math
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
@@ -10,6 +10,7 @@ from negotiator.config.config import Config
 from negotiator.config.policy import policy_from
 from negotiator.lab.layout import MEMORY_PER_CPU
 from negotiator.lab.scenarios.format import Account, Scenario
+from negotiator.lab.scenarios.means import mean_held
 from negotiator.lab.scenarios.timeline import Batch, Run, Timeline, peak
 from negotiator.matching.single.evaluate import evaluate
 from negotiator.planning.values.limits import units
@@ -25,6 +26,18 @@ class BrokenCap:
     name: str
     cap: float
     peak: float
+
+
+@dataclass(frozen=True, slots=True)
+class CapUse:
+    name: str
+    cap: float
+    peak: float
+    mean: float
+
+    @property
+    def is_broken(self) -> bool:
+        return self.peak > round(self.cap, 9)
 
 
 class Fairness:
@@ -51,16 +64,16 @@ class Fairness:
         due = entitlements(root, self._pool_size)
         return {name: float(due[Party("submitter", name)] / self._core_weight) for name in self._accounts}
 
-    def broken_caps(self, timeline: Timeline) -> list[BrokenCap]:
-        """Caps that a job overstepped by starting, since the last change of configuration."""
+    def caps(self, timeline: Timeline) -> list[CapUse]:
+        """Each cap under which a job ran. Its peak counts from the last change of configuration."""
         holdings: dict[tuple[str, Amount], list[tuple[Run, float]]] = {}
         for run in timeline.runs:
             for name, cap, held in self._caps_on(run):
                 holdings.setdefault((name, cap), []).append((run, float(held)))
-        caps = (
-            BrokenCap(name, float(cap), peak(held, timeline.reconfigured)) for (name, cap), held in holdings.items()
-        )
-        return [cap for cap in caps if cap.peak > round(cap.cap, 9)]
+        return [
+            CapUse(name, float(cap), peak(held, timeline.reconfigured), mean_held(held, timeline.window))
+            for (name, cap), held in holdings.items()
+        ]
 
     def _caps_on(self, run: Run) -> Iterator[tuple[str, Amount, Amount]]:
         """The name and size of each cap, and how much of it the run holds."""
@@ -75,17 +88,32 @@ class Fairness:
             yield f"limit {limit}", self._policy.capacities.of(limit), amount
 
     def _demand(self, unfinished: Mapping[Batch, int]) -> dict[str, Amount]:
-        """The weight that each submitter could use if it had the concurrency limits to itself."""
-        cores: Counter[str] = Counter()
-        free: dict[tuple[str, str], Amount] = {}
-        for batch, jobs in unfinished.items():
+        """The weight that each submitter could use, with its share of each concurrency limit."""
+        cores: dict[str, Amount] = defaultdict(int)
+        free = self._limit_shares(unfinished)
+        for batch, count in unfinished.items():
             needs = {(batch.submitter, limit): amount for limit, amount in units(batch.step.limits).items()}
-            for key, amount in needs.items():
-                jobs = min(jobs, math.floor(free.setdefault(key, self._policy.capacities.of(key[1])) / amount))
+            jobs = min([Fraction(count), *(Fraction(free[key]) / amount for key, amount in needs.items())])
             for key, amount in needs.items():
                 free[key] -= jobs * amount
             cores[batch.submitter] += jobs * batch.step.cpus
         return {name: cores[name] * self._core_weight for name in self._accounts}
+
+    def _limit_shares(self, unfinished: Mapping[Batch, int]) -> dict[tuple[str, str], Amount]:
+        """By submitter and limit. Those who want a limit divide it by their priority factors."""
+        wanted: dict[str, dict[str, Amount]] = defaultdict(lambda: defaultdict(int))
+        for batch, jobs in unfinished.items():
+            for limit, amount in units(batch.step.limits).items():
+                capacity = self._policy.capacities.of(limit)
+                wanted[limit][batch.submitter] += amount * min(jobs, math.floor(capacity / amount))
+        shares: dict[tuple[str, str], Amount] = {}
+        for limit, amounts in wanted.items():
+            root = ShareNode(Party("group", limit), 1)
+            for name, amount in amounts.items():
+                root.adopt(ShareNode(Party("submitter", name), self._weights[name], wanted=amount))
+            due = entitlements(root, self._policy.capacities.of(limit))
+            shares |= {(name, limit): due[Party("submitter", name)] for name in amounts}
+        return shares
 
     def _claimant(self, group: Group, demand: Mapping[str, Amount]) -> ShareNode:
         tree, quota = self._policy.groups, self._quotas[group.name]

@@ -10,7 +10,17 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from negotiator.lab.errors import LabError
-from negotiator.lab.scenarios.format import Conditions, Remove, Reprioritize, Scenario, Submit, Table, Wait, selects
+from negotiator.lab.scenarios.format import (
+    Conditions,
+    Remove,
+    Reprioritize,
+    Scenario,
+    Submit,
+    SwitchNegotiator,
+    Table,
+    Wait,
+    selects,
+)
 
 SHIPPED = ("refused-claim", "zero-share", "group-quota", "job-priority", "extra-spin")
 SHIPPED_FOLDER = Path(__file__).with_name("shipped")
@@ -98,10 +108,17 @@ def _cross_check(scenario: Scenario) -> Iterator[str]:
         yield f"step: a scenario must submit between 1 and {MOST_JOBS} jobs"
         return
     submitted: set[tuple[str, str | None]] = set()
+    dags: set[tuple[str, str | None]] = set()
+    negotiator = "on"
 
     def unknown(key: str, selector: str) -> Iterator[str]:
         if not any(selects(selector, *batch) for batch in submitted):
             yield f"{key}: no batch, submitter or group is named `{selector}` by then"
+
+    def changeable(key: str, selector: str) -> Iterator[str]:
+        yield from unknown(key, selector)
+        if any(selects(selector, *batch) for batch in dags):
+            yield f"{key}: `{selector}` includes a DAG, whose jobs only DAGMan changes"
 
     def unknown_in(prefix: str, conditions: Conditions) -> Iterator[str]:
         for key, selector in conditions.selectors():
@@ -111,12 +128,23 @@ def _cross_check(scenario: Scenario) -> Iterator[str]:
         match step:
             case Submit():
                 submitted |= {(user, step.name) for user in step.users}
+                dags |= {(user, step.name) for user in step.users if step.dag}
+                if step.dag and step.schedd != 1:
+                    yield f"step[{number}].schedd: a DAG runs on the first schedd"
+            case SwitchNegotiator():
+                if step.negotiator == negotiator:
+                    yield f"step[{number}].negotiator: it is {negotiator} already"
+                negotiator = step.negotiator
             case Wait():
+                if negotiator == "off" and step.wait.cycles:
+                    yield f"step[{number}].wait.cycles: the negotiator is off"
                 yield from unknown_in(f"step[{number}].wait", step.wait)
             case Remove():
-                yield from unknown(f"step[{number}].remove", step.remove)
+                yield from changeable(f"step[{number}].remove", step.remove)
             case Reprioritize():
-                yield from unknown(f"step[{number}].reprioritize", step.reprioritize)
+                yield from changeable(f"step[{number}].reprioritize", step.reprioritize)
+    if negotiator == "off":
+        yield 'step: a last `negotiator = "on"` is missing'
     yield from unknown_in("expect", scenario.expect)
     for name in sorted(scenario.accounts.keys() - scenario.submitters):
         yield f"accounts.{name}: no step submits as `{name}`"

@@ -1,13 +1,15 @@
 """What a scenario file may say. docs/scenarios.md describes every key."""
 
 import math
+import random
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Discriminator, Field, Tag
 
-from negotiator.lab.layout import Security
+from negotiator.lab.layout import Security, Timing
 
 ALL = "all"
 
@@ -32,6 +34,20 @@ def _range(value: Any) -> Range:
     if len(bounds) != 2 or any(type(bound) not in (int, float) for bound in bounds) or not 0 <= bounds[0] <= bounds[1]:
         raise ValueError("should be a count, or [lowest, highest]")
     return Range(*bounds)
+
+
+def _span(value: Any) -> Range:
+    with suppress(ValueError):
+        if (span := _range(value)).high < math.inf:
+            return span
+    raise ValueError("should be a number of seconds, or [lowest, highest]")
+
+
+def _window(value: Any) -> Range:
+    with suppress(ValueError):
+        if (window := _span(value)).low < window.high:
+            return window
+    raise ValueError("should be [from, until], in seconds after the start of the first cycle")
 
 
 def _dotted(table: Any, depth: int) -> Any:
@@ -111,6 +127,10 @@ class Conditions(Table):
     peak: Amounts = {}
     preempted: Amounts = {}
     overtaken: Amounts = {}
+    mean_cores: Amounts = {}
+    mean_wait: Amounts = {}
+    first_wait: Amounts = {}
+    longest_wait: Amounts = {}
     slots: Annotated[dict[str, list[str]], _UNQUOTED] = {}
     split: list[int] | None = None
     matches: Amount | None = None
@@ -146,7 +166,8 @@ class Submit(Timed):
     submitters: Count = 1
     name: Name | None = None
     count: Count = 1
-    seconds: Seconds = 86400
+    seconds: Annotated[Range, BeforeValidator(_span)] = Range(86400, 86400)
+    dag: bool = False
     cpus: Count = 1
     priority: int = 0
     limits: Line = ""
@@ -165,6 +186,13 @@ class Submit(Timed):
             "requirements": self.requirements,
             **self.commands,
         }
+
+    def lengths(self, seed: str) -> list[float]:
+        """How long each job of one batch runs."""
+        if self.seconds.low == self.seconds.high:
+            return [self.seconds.low] * self.count
+        draw = random.Random(seed).uniform
+        return [round(draw(*self.seconds), 2) for _ in range(self.count)]
 
     @property
     def users(self) -> list[str]:
@@ -187,11 +215,15 @@ class Reconfigure(Timed):
     config: str
 
 
+class SwitchNegotiator(Timed):
+    negotiator: Literal["off", "on"]
+
+
 class Wait(Timed):
     wait: Pause
 
 
-STEP_KEYS = ("submit", "reprioritize", "remove", "config", "wait")
+STEP_KEYS = ("submit", "reprioritize", "remove", "config", "negotiator", "wait")
 
 
 def _step_key(step: Any) -> str | None:
@@ -203,6 +235,7 @@ Step = Annotated[
     | Annotated[Reprioritize, Tag("reprioritize")]
     | Annotated[Remove, Tag("remove")]
     | Annotated[Reconfigure, Tag("config")]
+    | Annotated[SwitchNegotiator, Tag("negotiator")]
     | Annotated[Wait, Tag("wait")],
     Discriminator(
         _step_key, custom_error_type="step", custom_error_message=f"needs one of the keys {', '.join(STEP_KEYS)}"
@@ -216,6 +249,9 @@ class Scenario(Table):
     oldest_release: int = 0
     config: str = ""
     security: Security = "fs"
+    timing: Timing = "short"
+    seed: int = 0
+    measure: Annotated[Range, BeforeValidator(_window)] | None = None
     slots: list[SlotKind] = Field(min_length=1)
     accounts: Annotated[dict[Name, Account], BeforeValidator(lambda table: _dotted(table, 1))] = {}
     step: list[Step] = Field(min_length=1)

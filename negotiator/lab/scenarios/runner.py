@@ -21,6 +21,7 @@ from negotiator.lab.scenarios.format import (
     Scenario,
     Step,
     Submit,
+    SwitchNegotiator,
     Wait,
 )
 from negotiator.lab.scenarios.outcome import Outcome, summarize
@@ -42,6 +43,9 @@ class Testbed(Protocol):
         """The configuration as the negotiator now sees it."""
 
     def start_negotiator(self) -> None: ...
+
+    def switch_negotiator(self, on: bool) -> None:
+        """Stop the negotiator that has been started, or let it run again."""
 
     def submit(self, batch: Batch) -> None: ...
 
@@ -88,9 +92,10 @@ def play(
 ) -> Outcome:
     """Jobs submitted ahead of any other step all meet the first cycle. `patience` stretches every time to give up.
 
-    With `cycles`, the run lasts that many, in place of the scenario's `watch`.
+    With `cycles`, the run lasts that many, in place of the scenario's `measure` or `watch`.
     """
     policy_from(testbed.config())  # Finds a bad knob now, and the same way for every negotiator.
+    testbed.timeline.measured = scenario.measure
     player = _Player(scenario, testbed, progress, patience)
     for number, step in enumerate(scenario.step, 1):
         try:
@@ -99,6 +104,8 @@ def play(
             raise ToolError(f"{scenario.file}: step[{number}]: {error}") from None
     if cycles:
         player.last(cycles)
+    elif scenario.measure:
+        player.wait_until(scenario.measure.high)
     else:
         player.watch()
     checks = [*player.missed, *check(scenario.expect, testbed.timeline)]
@@ -122,12 +129,12 @@ class _Player:
     def take(self, number: int, step: Step) -> None:
         timeline = self.timeline
         if step.at or not isinstance(step, Submit):
-            self._start()
-            self._advance_until(lambda: timeline.now >= timeline.origin + step.at)
+            self.wait_until(step.at)
         match step:
             case Submit():
                 for user in step.users:
-                    timeline.batches.append(Batch(user, step, timeline.now))
+                    lengths = step.lengths(seed=f"{self.scenario.seed} {number} {user}")
+                    timeline.batches.append(Batch(user, step, timeline.now, lengths))
                     self.testbed.submit(timeline.batches[-1])
             case Reprioritize():
                 for batch in self._batches(step.reprioritize):
@@ -140,8 +147,15 @@ class _Player:
             case Reconfigure():
                 self.testbed.reconfigure(step.config)
                 timeline.reconfigured = timeline.now
+            case SwitchNegotiator():
+                self.testbed.switch_negotiator(step.negotiator == "on")
             case Wait():
                 self._pause(number, step.wait)
+
+    def wait_until(self, seconds: float) -> None:
+        """Counted from the start of the first cycle."""
+        self._start()
+        self._advance_until(lambda: self.timeline.now >= self.timeline.origin + seconds)
 
     def watch(self) -> None:
         """Go on until the expectation has stayed true for a while, or there is no more hope of it."""

@@ -22,6 +22,7 @@ from negotiator.lab.scenarios.timeline import Batch, Cycle, Run, Timeline
 from negotiator.planning.values.plan import Handover
 from negotiator.planning.values.snapshot import JobId
 
+_DAGMAN_HOLD_CLAIM_TIME = 20
 _LOOKS_PER_WAIT = 100
 """A step's wait for some seconds ends late by at most one such part of them."""
 
@@ -32,7 +33,7 @@ def simulate(scenario: Scenario, release: Release, cycles: int | None, progress:
     commands = [name for step in scenario.submissions for name in step.commands]
     with tempfile.TemporaryDirectory(prefix="negotiator-simulation-") as folder:
         try:
-            testbed = SimulatedTestbed(scenario, Translator(release, Path(folder), commands))
+            testbed = SimulatedTestbed(scenario, Translator(release, Path(folder), commands, scenario.timing))
             outcome = play(scenario, testbed, lambda state: progress(f"{activity}: {state}"), cycles=cycles)
         except ConfigError as error:
             raise LabError(f"{scenario.file}: config: {error}") from None
@@ -49,7 +50,9 @@ class SimulatedTestbed:
         self._clusters: dict[Batch, int] = {}
         self._batches: dict[int, Batch] = {}
         self._runs: dict[JobId, Run] = {}
-        self._step_times = sorted((pool.now + step.at for step in scenario.step), reverse=True)
+        moments = [*(step.at for step in scenario.step), *(scenario.measure or ())]
+        self._step_times = sorted((pool.now + seconds for seconds in moments), reverse=True)
+        self._is_on = True
         waits = [step.wait.seconds for step in scenario.step if isinstance(step, Wait) and step.wait.seconds]
         self._longest_jump = min(waits, default=math.inf) / _LOOKS_PER_WAIT
         for kind in scenario.slots:
@@ -65,10 +68,17 @@ class SimulatedTestbed:
     def start_negotiator(self) -> None:
         self._timer.request()
 
+    def switch_negotiator(self, on: bool) -> None:
+        self._is_on = on
+        self._timer.request()
+
     def submit(self, batch: Batch) -> None:
         step = batch.step
         attributes = self._translator.job_attributes(batch.submitter, step.all_commands)
-        cluster = self._pool.submit(batch.submitter, step.count, seconds=step.seconds, schedd=step.schedd, **attributes)
+        if step.dag:
+            attributes["KeepClaimIdle"] = str(_DAGMAN_HOLD_CLAIM_TIME)
+        lengths = batch.lengths
+        cluster = self._pool.submit(batch.submitter, len(lengths), seconds=lengths, schedd=step.schedd, **attributes)
         self._clusters[batch], self._batches[cluster] = cluster, batch
         self._timer.request()
 
@@ -87,14 +97,13 @@ class SimulatedTestbed:
     def advance(self) -> None:
         """Run a cycle if one is due. Otherwise go on to the next moment at which anything can happen."""
         pool, cycles = self._pool, self.timeline.cycles
-        if self._timer.next_start() <= pool.now and not (cycles and cycles[-1].start == pool.now):
+        next_cycle = self._timer.next_start() if self._is_on else math.inf
+        if next_cycle <= pool.now and not (cycles and cycles[-1].start == pool.now):
             self._cycle()
         else:
             while self._step_times and self._step_times[-1] <= pool.now:
                 self._step_times.pop()
-            moment = min(
-                self._timer.next_start(), pool.next_ending, pool.now + self._longest_jump, *self._step_times[-1:]
-            )
+            moment = min(next_cycle, pool.next_ending, pool.now + self._longest_jump, *self._step_times[-1:])
             pool.wait(max(1, math.ceil(moment) - pool.now))
         # Events take no time, yet a step that follows one must count as later.
         self.timeline.now = math.nextafter(pool.now, math.inf)

@@ -5,7 +5,7 @@ from bisect import bisect_left
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from negotiator.lab.scenarios.format import ALL, Submit, selects
+from negotiator.lab.scenarios.format import ALL, Range, Submit, selects
 
 
 @dataclass(eq=False, slots=True)
@@ -15,6 +15,8 @@ class Batch:
     submitter: str
     step: Submit
     submitted: float
+    lengths: list[float]
+    """How long each job runs, in seconds."""
     reprioritized: float | None = None
     removed: float = math.inf
 
@@ -54,6 +56,8 @@ class Cycle:
 class Timeline:
     now: float = 0
     reconfigured: float = 0
+    measured: Range | None = None
+    """The seconds after `origin` over which means are taken, if not the whole run."""
     batches: list[Batch] = field(default_factory=list)
     runs: list[Run] = field(default_factory=list)
     cycles: list[Cycle] = field(default_factory=list)
@@ -62,6 +66,12 @@ class Timeline:
     def origin(self) -> float:
         """The start of the first cycle, from which steps and reports count time."""
         return self.cycles[0].start if self.cycles else self.now
+
+    @property
+    def window(self) -> Range:
+        """The part of the measured time that has passed."""
+        begin, end = self.measured or (0, math.inf)
+        return Range(min(self.origin + begin, self.now), min(self.origin + end, self.now))
 
     def runs_of(self, selector: str) -> list[Run]:
         chosen = {batch for batch in self.batches if batch.among(selector)}
