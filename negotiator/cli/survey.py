@@ -12,6 +12,7 @@ from negotiator.cli.pool_client import Daemon, PoolClient, query_for
 from negotiator.config.accounting import rules_from
 from negotiator.config.config import Config
 from negotiator.config.knobs import DEFAULTS
+from negotiator.config.map_files import with_map_files
 from negotiator.config.policy import policy_from
 from negotiator.daemon.cycle.collector.submitters import Submitter, read_submitters
 from negotiator.daemon.cycle.schedds.significant import significant_attributes
@@ -45,7 +46,7 @@ class Survey(NamedTuple):
 async def survey(pool_client: PoolClient, negotiator_name: str | None, tell: Progress) -> Survey:
     negotiator = await pool_client.negotiator(negotiator_name)
     tell("Reading the negotiator's knobs and priorities")
-    config = await _configuration(pool_client, negotiator)
+    config = with_map_files(await _configuration(pool_client, negotiator), tell)
     policy, settings = policy_from(config), settings_from(config)
     ledger = await _ledger(pool_client, negotiator, config, policy)
     tell("Reading the slots")

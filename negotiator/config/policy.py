@@ -3,6 +3,7 @@
 from fractions import Fraction
 
 from negotiator.config.config import Config, ConfigError
+from negotiator.config.dialect import dialect_from
 from negotiator.config.knobs import DEFAULTS
 from negotiator.planning.values.policy import Capacities, Policy, Preemption, Ranking, Weighing
 from negotiator.shares.amounts import Amount, simplest
@@ -13,6 +14,7 @@ _PREFIX_DEFAULT = "concurrency_limit_default_"
 
 def policy_from(config: Config) -> Policy:
     return Policy(
+        dialect=dialect_from(config),
         groups=_groups(config),
         oversubscribe=config.boolean("NEGOTIATOR_ALLOW_QUOTA_OVERSUBSCRIPTION"),
         group_sort=_group_sort(config),

@@ -13,6 +13,7 @@ from negotiator.config.knobs import (
     PER_GROUP_PREFIXES,
     WITHOUT_MEANING,
 )
+from negotiator.config.map_files import with_map_files
 from negotiator.shares.groups import GroupTree
 
 _PER_GROUP = re.compile(f"(?:{'|'.join(PER_GROUP_PREFIXES)})(.+)", re.IGNORECASE)
@@ -22,6 +23,7 @@ _SIMILARITY = 0.92
 def warnings_about(config: Config, groups: GroupTree) -> list[str]:
     return [
         *_without_meaning(config),
+        *_missing_functions(config),
         *_unread_user_maps(config),
         *_group_mistakes(config, groups),
         *_near_misses(config, groups),
@@ -42,11 +44,20 @@ def _is_default(config: Config, knob: str) -> bool:
         return False
 
 
+def _missing_functions(config: Config) -> list[str]:
+    warnings = [
+        f"{knob} is not supported: a function that it adds gives `error` in the negotiator's expressions"
+        for knob in ("CLASSAD_USER_LIBS", "CLASSAD_USER_PYTHON_MODULES")
+        if config.text(knob)
+    ]
+    with_map_files(config, warnings.append)
+    return warnings
+
+
 def _unread_user_maps(config: Config) -> Iterator[str]:
     for name in config.names(MAP_NAMES):
-        if name.upper() not in (GROUP_PREFIX, FACTOR_AUTHORIZATION):
-            yield f"the user map {name} is not loaded: userMap() finds nothing in the negotiator's expressions"
-        elif config.text(knob := f"CLASSAD_USER_MAP_PREFIX_{name}"):
+        knob = f"CLASSAD_USER_MAP_PREFIX_{name}"
+        if name.upper() in (GROUP_PREFIX, FACTOR_AUTHORIZATION) and config.text(knob):
             yield f"{knob} is ignored: write a key that is a prefix as /^prefix/"
 
 

@@ -27,6 +27,7 @@ from negotiator.daemon.logs import Logs
 from negotiator.daemon.settings import Settings
 from negotiator.daemon.state import State
 from negotiator.daemon.timer import CycleTimer
+from negotiator.matching.language import dialect
 from protocol.client import Client
 from protocol.collector import Collectors
 from protocol.errors import ProtocolError, SettingError
@@ -183,6 +184,7 @@ class Daemon:
         if (old.collectors, old.timeout) != (new.collectors, new.timeout):
             self._collectors.close()
             self._collectors = self._publisher.collectors = Collectors(self._client, new.collectors, new.timeout)
+        dialect.use(settings.policy.dialect)
         self._runner.reconfigure(settings.cycle, settings.policy, self._collectors)
         self.state.settings = settings
         self._timer.reconfigure(new.timing)

@@ -1,12 +1,14 @@
 """Everything that a configuration decides, read and checked before any of it takes effect."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from negotiator.accounting.rules import AccountingRules
 from negotiator.config.accounting import rules_from
 from negotiator.config.config import Config
 from negotiator.config.daemon import DaemonSettings, daemon_settings_from
+from negotiator.config.dialect import dialect_from
 from negotiator.config.logs import LogSettings, log_settings_from
+from negotiator.config.map_files import with_map_files
 from negotiator.config.policy import policy_from
 from negotiator.config.user_maps import UserMaps
 from negotiator.daemon.cycle.settings import CycleSettings, settings_from
@@ -27,7 +29,7 @@ class Settings:
 
     @classmethod
     def read(cls, config: Config) -> "Settings":
-        policy = policy_from(config)
+        policy = replace(policy_from(config), dialect=dialect_from(with_map_files(config)))
         cycle = settings_from(config)
         rules = rules_from(config, policy.groups)
         daemon, logs = daemon_settings_from(config), log_settings_from(config)

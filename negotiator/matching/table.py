@@ -140,7 +140,8 @@ class SlotTable:
 
     def reads(self, expression: str, job: Ad | None, *, my: Side = Side.SLOT) -> frozenset[str]:
         """The lower-case names, in either ad, that evaluating `expression` may look up on any row."""
-        return self._reads.of(expression, my, _NO_JOB if job is None else job)
+        names = self._reads.of(expression, my, job := _NO_JOB if job is None else job)
+        return names.union(job.positions) if self._row_set.hides_nested_ads(job) else names
 
     def explain(self, job: Ad) -> list[Clause]:
         """The terms of the job's Requirements, then those of the slots', each with the slots left after it.
@@ -262,10 +263,7 @@ class _SlotView:
     def text(self, name: str) -> str | None:
         if name in self._changes:
             return literal(self._changes[name])
-        if name in self._row_set.assigned:
-            text: str | None = self._row_set.column(name).texts[self._row]
-            return text
-        return self._ad.text(name)
+        return self._row_set.text(name, self._row)
 
     def __iter__(self) -> Iterator[str]:
         names = {*self._ad.positions, *self._row_set.assigned, *self._changes}

@@ -108,7 +108,7 @@ class Insight:
             snapshot, plan = latest.cycle.passes[0]
             # A replay may allow the preemption for which the cycle needed no whole ads.
             snapshot = replace(snapshot, slots=await self._with_whole_ads(snapshot.slots))
-            parts = writer.write(snapshot, policy_knobs(latest.settings.config), plan)
+            parts = writer.write(snapshot, policy_knobs(latest.settings.config, latest.settings.policy.dialect), plan)
             while piece := await asyncio.wrap_future(self._worker.submit(_next_piece, parts)):
                 yield piece
         finally:

@@ -4,18 +4,22 @@ import difflib
 from collections.abc import Mapping
 
 from negotiator.config.config import Config, ConfigError, WatchedConfig
+from negotiator.config.dialect import MAP_DATA
 from negotiator.config.knobs import DEFAULTS, PER_GROUP_PREFIXES
 from negotiator.config.policy import policy_from
+from negotiator.matching.language.dialect import Dialect
 from negotiator.planning.values.policy import Policy
 
 _LIMIT = "_LIMIT"
 
 
-def policy_knobs(config: Config) -> dict[str, str]:
+def policy_knobs(config: Config, dialect: Dialect | None = None) -> dict[str, str]:
     """With defaults written out, so that a later release reads them the same.
 
     Knobs of other daemons end in _LIMIT too, and may hold any text. One that is no number admits nothing, like 0.
+    The user maps of `dialect` are held as data, so that a replay needs no file.
     """
+    config = config.overridden({MAP_DATA + each.name: each.lines for each in dialect.user_maps} if dialect else {})
     watched = WatchedConfig(config)
     unreadable = {f"{limit}{_LIMIT}".upper() for limit in policy_from(watched).capacities.unreadable}
     values = {name: "0" if key in unreadable else config.text(name) or "" for key, name in watched.read.items()}

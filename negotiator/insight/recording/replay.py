@@ -10,6 +10,7 @@ from negotiator.insight.causes import binding, cause_of
 from negotiator.insight.recording.format import Match, Outcome, Waiting
 from negotiator.insight.recording.knobs import changed_policy
 from negotiator.insight.recording.reader import Recording, RecordingError
+from negotiator.matching.language import dialect
 from negotiator.matching.language.external import external_references
 from negotiator.planning import planner
 from negotiator.planning.values.plan import Plan, Rejection
@@ -85,6 +86,7 @@ def replay(recording: Recording, changes: Mapping[str, str]) -> Replay:
 
 
 def _plan(recording: Recording, policy: Policy) -> Plan:
+    dialect.use(policy.dialect)  # SLOT_WEIGHT is evaluated before the plan.
     snapshot = recording.snapshot(policy.weighing)
     return planner.plan(snapshot, policy, has_time_for=lambda request: request not in recording.late)
 

@@ -21,6 +21,8 @@ class Side(IntEnum):
 class Dependencies:
     slot_names: set[str] = field(default_factory=set)
     job_names: set[str] = field(default_factory=set)
+    walked: set[str] = field(default_factory=set)
+    """The names that are read only as the list of countMatches() and the like."""
     random: bool = False
     opaque: bool = False
 
@@ -56,14 +58,18 @@ def dependencies(expression: str, my: Side, row_set: RowSet, job: Ad) -> Depende
         side, name, _anywhere = read
         if side == Side.SLOT:
             found.slot_names.add(name)
-            return row_set.column(name).summaries, False
+            return row_set.summaries(name), False
         found.job_names.add(name)
         summary = _summary(job, name)
         return ((), False) if summary is None else ((summary,), True)
 
-    for summary in follow(expression, my, look_up):
+    summaries = follow(expression, my, look_up)
+    for summary in summaries:
         found.random |= summary.random
         found.opaque |= summary.opaque
+        found.walked |= summary.walked
+    if found.walked:
+        found.walked -= {name for each in summaries for _, name, _ in each.references if name not in each.walked}
     return found
 
 

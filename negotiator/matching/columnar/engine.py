@@ -9,15 +9,16 @@ from collections.abc import Hashable
 from negotiator.matching.columnar import operators
 from negotiator.matching.columnar.columns import Column
 from negotiator.matching.columnar.dependencies import Side, dependencies
-from negotiator.matching.columnar.functions import Library
+from negotiator.matching.columnar.functions import Library, Operand
 from negotiator.matching.columnar.problems import MAX_PROBLEMS, ProblemLog
 from negotiator.matching.columnar.row_sets import Group, RowSet
 from negotiator.matching.columnar.subexpressions import JobTexts, Subexpression, SubexpressionCache, plain_literal
 from negotiator.matching.columnar.thresholds import key_by_place
 from negotiator.matching.columnar.vectors import ALL, ERROR, NONE, UNDEFINED, Mask, Vector, both, either, simplified
+from negotiator.matching.language import dialect
 from negotiator.matching.language.references import CLOCK_FUNCTIONS, SCOPED_FUNCTIONS
-from negotiator.matching.language.scalars import Special
-from negotiator.matching.language.syntax import CURRENT_TIME, Form, Node, ParseError, parse
+from negotiator.matching.language.scalars import Compound, Special
+from negotiator.matching.language.syntax import CURRENT_TIME, Form, Node, ParseError, is_plain_list, parse
 from protocol.ad import Ad
 
 _MAX_DEPTH = 80  # sub-expressions inside one another, an attribute counting twice: a third of Python's stack
@@ -26,6 +27,7 @@ _COMPARISONS_BEFORE_SORTING = 32
 _MOST_SORTED = 32  # each holds 8 bytes a row
 _ALL_UNDEFINED, _ALL_ERROR, _ALL_DEFERRED = map(Vector.constant, (Special.UNDEFINED, Special.ERROR, Special.FAILED))
 _TYPE_TESTS = {"isundefined": UNDEFINED, "iserror": ERROR}
+_LIST_TESTS = ("member", "identicalmember", "regexpmember")
 _SLOT, _JOB = Side.SLOT, Side.JOB
 
 
@@ -53,6 +55,8 @@ class Engine:
         return self.vector(part, job)
 
     def vector(self, part: Subexpression, job: Ad) -> Vector:
+        if part.row_set.hides_nested_ads(job):
+            return _ALL_DEFERRED
         if job is not self._job.ad:
             self._job = JobTexts(job)
         self._this_run.clear()
@@ -128,7 +132,7 @@ class Engine:
                 return operators.replaced(vector, missing, plain_literal(text) or self._job_formula(part, text))
             if missing is NONE:
                 break
-            if name == CURRENT_TIME:
+            if name == CURRENT_TIME and not dialect.current.strict:
                 return operators.replaced(vector, missing, self._clock)
         return vector
 
@@ -224,18 +228,51 @@ class Engine:
                 vector = operators.replaced(vector, simplified(codes == code), evaluated)
         return vector
 
-    def _applied(self, part: Subexpression, operands: list[Vector]) -> Vector:
+    def _applied(self, part: Subexpression, vectors: list[Vector]) -> Vector:
+        operands: list[Operand] = [*vectors]
+        if part.node.label in _LIST_TESTS and len(vectors) > 1 and vectors[1].compound is not NONE:
+            listed = self._parts.operands(part)[1]
+            if vectors[0].compound is NONE and not vectors[0].is_constant:
+                operands[1] = self._list_of_job(listed) or vectors[1]
+            elif (
+                part.node.label == "member"
+                and len(vectors) == 2
+                and (found := self._in_slots_lists(vectors[0], listed))
+            ):
+                return found
         compound = NONE
         for operand in operands:
-            compound = either(compound, operand.compound)
+            compound = either(compound, operand.compound) if isinstance(operand, Vector) else compound
         if compound is ALL:
             return self._in_context(part, ALL)
         vector = self._library.on_values(part.node, operands, part.row_set.size, self._job.ad)
         return vector if compound is NONE else operators.replaced(vector, compound, self._in_context(part, compound))
+
+    def _list_of_job(self, part: Subexpression) -> Compound | None:
+        """The value of a list of strings and integers that is written out, or made by split(), and reads no slot."""
+        parsed = parse(self._job[part.name] or "") if part.reference else parse(part.node.text)
+        if isinstance(parsed, ParseError) or not is_plain_list(parsed.root):
+            return None
+        found = dependencies(part.node.text, part.side, part.row_set, self._job.ad)
+        if found.random or found.opaque or any(part.row_set.has(name) for name in found.slot_names):
+            return None
+        value = self._library.value_of(part, self._job.ad)
+        items = value.value if isinstance(value, Compound) else None
+        return Compound(items) if isinstance(items, list) and all(isinstance(i, str | int) for i in items) else None
+
+    def _in_slots_lists(self, item: Vector, listed: Subexpression) -> Vector | None:
+        """member() of one string in an attribute that is a list of literals, or missing, on each slot."""
+        if listed.search_order != (_SLOT,) and not (listed.search_order and self._job[listed.name] is None):
+            return None
+        string = item.at(0) if item.is_constant else None
+        return listed.row_set.column(listed.name).has_member(string) if isinstance(string, str) else None
 
     def _in_context(self, part: Subexpression, where: Mask) -> Vector:
         found = dependencies(part.node.text, part.side, part.row_set, self._job.ad)
         self._parts.note(part, {(_SLOT, name) for name in found.slot_names} | {(_JOB, n) for n in found.job_names})
         if found.random or found.opaque:
             return _ALL_DEFERRED
-        return self._library.on_rows(part, self._job.ad, found.slot_names, where)
+        if part.row_set.hides_nested_ads(self._job.ad):
+            self._surrenders += 1
+            return _ALL_DEFERRED
+        return self._library.on_rows(part, self._job.ad, found, where)

@@ -13,7 +13,7 @@ from weakref import WeakSet
 from negotiator.matching.columnar.dependencies import Side
 from negotiator.matching.columnar.row_sets import RowSet
 from negotiator.matching.columnar.vectors import Vector
-from negotiator.matching.language import library
+from negotiator.matching.language import dialect, library
 from negotiator.matching.language.references import SEARCH_ORDER, reference_in
 from negotiator.matching.language.scalars import literal_value
 from negotiator.matching.language.syntax import Form, Node, conjuncts, library_source
@@ -39,6 +39,8 @@ class Subexpression:
         self.reference = reference = reference_in(node)
         self.name = reference.name if reference else ""
         self.search_order = SEARCH_ORDER[side][reference.scope] if reference else ()
+        if dialect.current.strict:
+            self.search_order = self.search_order[:1]
         self.reads = {(searched, self.name) for searched in self.search_order[:1]}
         self.starts_in_job = (Side.JOB, self.name) in self.reads
         self.job_key: JobKey | None = None

@@ -8,14 +8,15 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import filterfalse
 
+from negotiator.matching.language.nested_ads import AD_OF_LITERALS
 from negotiator.matching.language.references import Reference, Scope, summarize
 from negotiator.matching.language.shapes import shape_of
 from negotiator.matching.language.syntax import CURRENT_TIME
 from protocol.ad import Ad
 from protocol.layout import Layout
 
-_IS_PLAIN = re.compile(r'\{|"[^"]*"\Z|(?:-?[0-9.]*|true|false)\Z').match
-"""Lists, and the literals that are quickest to tell."""
+_IS_PLAIN = re.compile(rf'\{{|"[^"]*"\Z|(?:-?[0-9.]*|true|false|{AD_OF_LITERALS})\Z').match
+"""Lists, nested ads of literals, and the literals that are quickest to tell."""
 _ARE_PLAIN = re.compile(r'[-0-9.\0]*+|"[^"\0]*+(?:"\0"[^"\0]*+)*+"').fullmatch
 """Of texts joined by NUL: all are numbers, or all are strings."""
 _ADS_AT_ONCE = 256

@@ -4,7 +4,6 @@ Ads travel in the old ClassAd syntax, and the library reads the new one. "Text" 
 `matching`, and "source" the new.
 """
 
-import ctypes
 import math
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -12,14 +11,20 @@ from functools import lru_cache
 from typing import Any
 
 import classad2
-from classad2 import classad2_impl
 
+from negotiator.matching.language import dialect
 from negotiator.matching.language.scalars import Compound, Scalar, Special, Value, to_python
 
-# On its own classad2 lacks HTCondor's functions (stringListMember, ...) and never looks for an unscoped name in
-# TARGET. HTCondor's ClassAdReconfig() turns both on. Importing htcondor2 would call it too, but only after reading
-# the pool's configuration, and a bad one would end the process.
-ctypes.CDLL(classad2_impl.__file__)._Z15ClassAdReconfigv()
+NEEDED_RELEASE = "25.13 or a later 25.x"
+"""Of the `htcondor` package. pyproject.toml pins the same."""
+# Each must be true, with `a` and `b` referring to each other, and `x` defined only in the other ad.
+_SELF_TEST = (
+    "(5 ? : 2 * 3) == 15",  # The startd's WithinResourceLimits is written with `? :`.
+    "isUndefined(a)",
+    "MY.y == TARGET.x",
+    'stringListMember("b", "a, b")',
+    "countMatches(c > 1, {[c = 1], [c = 2]}) == 1",
+)
 
 ParsedAd = Any  # classad2 ships no types
 Sources = Mapping[str, str]
@@ -28,8 +33,20 @@ Runner = Callable[[Sequence[str], Sources, Sources], list[Scalar]]
 """`run_each`, here or in the sandbox."""
 
 _NEEDS_ESCAPE = re.compile(r"""[\\"'\x01-\x1f\udc80-\udcff]""")
-_NO_ATTRIBUTES = classad2.ClassAd()
+_NO_ATTRIBUTES, _NO_TARGET = classad2.ClassAd(), classad2.ClassAd()
 _MOST_REPEATED = 1_000_000  # characters of source that may be parsed to get at the elements of one list
+
+
+def fault_of_library() -> str | None:
+    """Why the installed library cannot be used, if it cannot. With an older one, nothing would match, in silence."""
+    ads = parse_ad([("a", "b"), ("b", "a"), ("y", "1")]), parse_ad([("x", "1")])
+    if not dialect.HAS_SYMBOLS:
+        fault = "lacks functions that the negotiator calls"
+    elif wrong := [source for source in _SELF_TEST if run(source, *ads) is not True]:
+        fault = f"does not find {wrong[0]} true"
+    else:
+        return None
+    return f"the Python package htcondor {classad2.version()} {fault}: install htcondor {NEEDED_RELEASE}"
 
 
 def quote(string: str, mark: str = '"') -> str:
@@ -92,6 +109,8 @@ def _tree(source: str) -> Any:
 
 def _raw_result(source: str, my: ParsedAd, target: ParsedAd) -> object:
     tree = _tree(source)
+    if target is None and dialect.current.strict:
+        target = _NO_TARGET  # Strictly, only a match defines MY.
     try:
         return Special.FAILED if tree is None else tree.eval(my, target)
     except UnicodeDecodeError as error:

@@ -1,6 +1,7 @@
 """Which attributes an expression names, and the walk that follows those names through the two ads of a match."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from enum import IntEnum
@@ -22,6 +23,7 @@ from negotiator.matching.language.syntax import (
 # Functions that evaluate an argument in the scope of other ads, or not at all.
 SCOPED_FUNCTIONS = LIST_WALKERS | {"unparse", "unresolved"}
 CLOCK_FUNCTIONS = frozenset({"time", "currenttime", "daytime", "timezoneoffset", "formattime", "abstime", "splittime"})
+_NO_NAMES: frozenset[str] = frozenset()
 
 
 class Scope(IntEnum):
@@ -50,6 +52,7 @@ class Summary:
     timed: bool = False  # reads the clock
     random: bool = False
     opaque: bool = False  # may read any attribute at all, as eval() does
+    walked: frozenset[str] = _NO_NAMES  # the names that stand only as the list of countMatches() and the like
 
 
 READS_NOTHING = Summary()
@@ -63,18 +66,23 @@ def summarize(text: str) -> Summary:
     references: dict[Reference, None] = {}
     calls: set[str] = set()
     opaque = False
+    uses: list[str] = []
+    walks: list[str] = []
     pending: list[tuple[Node, bool, frozenset[str]]] = [(parsed.root, False, frozenset())]
     while pending:
         node, anywhere, local = pending.pop()
         if reference := reference_in(node):
+            uses.append(reference.name)
             if anywhere:
                 references[reference._replace(scope=Scope.ANY)] = None
-            elif reference.scope is Scope.TARGET or reference.name not in local:
+            elif reference.scope is not Scope.UNSCOPED or reference.name not in local:
                 references[reference] = None
             continue
         if node.form is Form.CALL:
             calls.add(node.label)
             anywhere |= node.label in SCOPED_FUNCTIONS
+            if node.label in LIST_WALKERS and len(node.children) == 2 and (listed := reference_in(node.children[1])):
+                walks.append(listed.name)
         elif node.form is Form.RECORD:
             local |= {field.label.lower() for field in node.children}
         if node.form in (Form.NAME, Form.ROOT_NAME) or (node.form is Form.CALL and node.label == "eval"):
@@ -82,7 +90,8 @@ def summarize(text: str) -> Summary:
             references.update(dict.fromkeys(_likely_references(node.text)))
         pending.extend((child, anywhere, local) for child in reversed(node.children))
     timed = bool(calls & CLOCK_FUNCTIONS) or any(reference.name == CURRENT_TIME for reference in references)
-    return Summary(tuple(references), timed, "random" in calls, opaque)
+    walked = frozenset(walks).difference(Counter(uses) - Counter(walks)) if walks else _NO_NAMES
+    return Summary(tuple(references), timed, "random" in calls, opaque, walked)
 
 
 Read: TypeAlias = tuple[int, str, bool]

@@ -30,10 +30,10 @@ INTEGER = r"(?:0|[1-9][0-9]{0,17})"  # longer ones may overflow, and are left to
 REAL = r"(?:0|[1-9][0-9]*)(?:\.[0-9]+(?:[eE][-+]?[0-9]+)?|[eE][-+]?[0-9]+)"
 
 _WORDS: dict[str, Scalar] = {"true": True, "false": False, "undefined": Special.UNDEFINED, "error": Special.ERROR}
-_PLAIN = rf"(?:{STRING}|-?{REAL}|-?{INTEGER}|(?ai:true|false|undefined|error))"
+PLAIN = rf"(?:{STRING}|-?{REAL}|-?{INTEGER}|(?ai:true|false|undefined|error))"
 _LITERAL = re.compile(
     rf"(?P<string>{STRING})|(?P<integer>-?{INTEGER})|(?P<real>-?{REAL})|(?P<word>(?ai:true|false|undefined|error))"
-    rf"|(?P<list>\{{ *(?:{_PLAIN}(?:, *{_PLAIN})*+ *)?\}})"
+    rf"|(?P<list>\{{ *(?:{PLAIN}(?:, *{PLAIN})*+ *)?\}})"
 )
 
 match_literal = _LITERAL.fullmatch

@@ -10,7 +10,7 @@ from enum import Enum, auto
 from functools import lru_cache
 from typing import NamedTuple
 
-from negotiator.matching.language import library
+from negotiator.matching.language import dialect, library, usage
 from negotiator.matching.language.scalars import STRING, match_literal, unquote
 
 MAX_LENGTH = 100_000  # characters; a plain literal may be longer
@@ -26,6 +26,7 @@ AD_NAMES = frozenset(
 )
 LIST_WALKERS = frozenset({"evalineachcontext", "countmatches"})  # they evaluate an argument in each ad of a list
 NOW = "\0"  # stands for time() in `Expression.source`; no expression can contain it
+_NESTED_CURRENT_TIME = NOW * 2
 
 _PRECEDENCE = {
     operator: level
@@ -92,9 +93,7 @@ def parse(text: str) -> Expression | ParseError:
         expression = _Parser(text).parse()
     except ParseError as error:
         return error.with_traceback(None)
-    return (
-        expression if library.accepts(expression.source.replace(NOW, "0")) else ParseError("not valid ClassAd syntax")
-    )
+    return expression if library.accepts(_at_time(expression.source, 0)) else ParseError("not valid ClassAd syntax")
 
 
 def library_source(text: str, now: int) -> str:
@@ -102,7 +101,11 @@ def library_source(text: str, now: int) -> str:
     if match_literal(text):
         return text if text[0] not in '"{' else re.sub(STRING, lambda found: library.quote(unquote(found[0])), text)
     parsed = parse(text)
-    return "error" if isinstance(parsed, ParseError) else parsed.source.replace(NOW, str(now))
+    return "error" if isinstance(parsed, ParseError) else _at_time(parsed.source, now)
+
+
+def _at_time(source: str, now: int) -> str:
+    return source.replace(_NESTED_CURRENT_TIME, CURRENT_TIME if dialect.current.strict else NOW).replace(NOW, str(now))
 
 
 def conjuncts(node: Node) -> Iterator[Node]:
@@ -115,6 +118,13 @@ def conjuncts(node: Node) -> Iterator[Node]:
             yield from conjuncts(child)
     else:
         yield inner
+
+
+def is_plain_list(node: Node) -> bool:
+    """Whether it gives a list whose items are values already, and so mean the same in any scope."""
+    if node.form is Form.LIST:
+        return all(item.form is Form.LITERAL for item in node.children)
+    return node.form is Form.CALL and node.label == "split"
 
 
 def is_scope(node: Node) -> bool:
@@ -246,14 +256,27 @@ class _Parser:
             self._sources[first : self._at] = [NOW, "", ""]
         elif call.label in LIST_WALKERS:
             self._stop_current_time(first)
+        elif call.label in usage.LISTS and len(call.children) == 1:
+            return self._with_usage_list(call, first)
+        elif call.label in usage.LISTS:
+            return call._replace(children=())  # An error, and not to be taken for the form with a list.
         return call
+
+    def _with_usage_list(self, call: Node, first: int) -> Node:
+        """The list that the function searches becomes its second argument."""
+        name = usage.LISTS[call.label]
+        listed = _Parser(f"MY.{name} ?: TARGET.{name}").parse()
+        argument = " ".join(filter(None, self._sources[first + 2 : self._at - 1]))
+        self._sources[first : self._at] = [""] * (self._at - first)
+        self._sources[first] = usage.call_source(call.label, argument, listed.source)
+        return call._replace(children=(*call.children, listed.root))
 
     def _stop_current_time(self, first: int) -> None:
         """In the scope of a nested ad the library would read the real clock, not the enclosing ad's CurrentTime."""
         for at in range(first + 1, self._at - 1):
             before, token, after = self._tokens[at - 1 : at + 2]
             if token.text.lower() == CURRENT_TIME and before.kind != "." and after.kind not in ("(", "="):
-                self._sources[at] = NOW
+                self._sources[at] = _NESTED_CURRENT_TIME
 
     def _items(self, closer: str) -> list[Node]:
         items: list[Node] = []

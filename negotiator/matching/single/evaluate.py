@@ -9,7 +9,7 @@ from contextlib import suppress
 from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple, Protocol
 
-from negotiator.matching.language import library
+from negotiator.matching.language import dialect, library
 from negotiator.matching.language.library import Runner
 from negotiator.matching.language.references import READS_NOTHING, Read, Summary, follow, summarize
 from negotiator.matching.language.scalars import Compound, Scalar, Special, Value, literal_value, to_python
@@ -23,7 +23,7 @@ from protocol.ad import Ad
 BOTH_REQUIREMENTS = "MY.Requirements && TARGET.Requirements"
 
 _ENTRY_BYTES = 300
-_BATCH = 256  # A trip to the sandbox costs as much as several calls there.
+BATCH = 256  # A trip to the sandbox costs as much as several calls there.
 _NO_AD = Ad()
 
 
@@ -58,13 +58,14 @@ class EvaluationCache:
 
     def constants(self, sources: Iterable[str], run: Runner) -> dict[str, Scalar]:
         """The values of expressions, in the library's syntax, that read nothing. Abandoned ones are left out."""
-        outcomes = {source: self._outcomes.get(source) for source in sources}
+        serial = dialect.serial
+        outcomes = {source: self._outcomes.get((serial, source)) for source in sources}
         unknown = [source for source, outcome in outcomes.items() if outcome is None]
-        for batch in (unknown[start : start + _BATCH] for start in range(0, len(unknown), _BATCH)):
+        for batch in (unknown[start : start + BATCH] for start in range(0, len(unknown), BATCH)):
             with suppress(Abandoned):
                 for source, outcome in zip(batch, map(Outcome, run(batch, {}, {})), strict=True):
                     outcomes[source] = outcome
-                    self._outcomes.put(source, outcome)
+                    self._outcomes.put((serial, source), outcome)
         return {source: outcome.value for source, outcome in outcomes.items() if outcome}
 
     def outcome(
@@ -72,7 +73,7 @@ class EvaluationCache:
     ) -> Outcome:
         """`ads` are MY and TARGET."""
         excerpt = _Excerpt(expression, ads)
-        key = expression, now if excerpt.timed else None, *excerpt.texts, *excerpt.texts.values()
+        key = dialect.serial, expression, now if excerpt.timed else None, *excerpt.texts, *excerpt.texts.values()
         lasts = not (excerpt.random or excerpt.opaque)
         if lasts and (outcome := self._outcomes.get(key)):
             return outcome
@@ -86,9 +87,8 @@ class EvaluationCache:
         return outcome
 
 
-def _entry_bytes(key: str | tuple[object, ...], outcome: Outcome) -> int:
-    parts = (*key, outcome.value) if isinstance(key, tuple) else (key, outcome.value)
-    return _ENTRY_BYTES + sum(map(sys.getsizeof, parts))
+def _entry_bytes(key: tuple[object, ...], outcome: Outcome) -> int:
+    return _ENTRY_BYTES + sum(map(sys.getsizeof, (*key, outcome.value)))
 
 
 _shared_cache = EvaluationCache(16 << 20)
@@ -143,7 +143,7 @@ class _Excerpt:
         return Outcome(value, tuple(faults), bool(cycle))
 
     def _attributes(self, side: int, now: int) -> dict[str, str]:
-        texts = {CURRENT_TIME: str(now)} if self.timed or self.opaque else {}
+        texts = {CURRENT_TIME: str(now)} if (self.timed or self.opaque) and not dialect.current.strict else {}
         if self.opaque:
             ad = self._ads[side]
             return texts | {name.lower(): ad.text(name) or "" for name in ad if name.lower() not in SCOPE_NAMES}

@@ -23,7 +23,9 @@ _SAFE_FUNCTIONS = frozenset(
 )
 # Characters, classes, anchors, alternatives and groups; no group is repeated.
 _SIMPLE_PATTERN = re.compile(r"(?:(?:[\w @:/.-]|\\[dsw./-]|\[\^?[\w@:/.-]+\])[*+?]?|[()|^$])*+", re.ASCII)
-_MOST_PATTERN_STEPS = 100_000
+# A list of alternatives with nothing after it. Trying them all takes no more steps than the pattern has characters.
+_ONE_CHOICE = re.compile(r"[^()]*|[^()|]*\([^()]*\)\$?")
+_MOST_PATTERN_STEPS, _MOST_GROUPS = 100_000, 50
 
 
 def is_safe_in_process(expression: str, *ads: Mapping[str, str]) -> bool:
@@ -40,12 +42,21 @@ def is_safe_in_process(expression: str, *ads: Mapping[str, str]) -> bool:
 def is_safe_call(node: Node, operands: Sequence[Scalar]) -> bool:
     """Whether the function or operator is safe on these plain values."""
     match node.label, operands:
-        case "regexp", [str(pattern), subject] | [str(pattern), subject, "i"] if _SIMPLE_PATTERN.fullmatch(pattern):
-            # Each choice doubles the ways to match, and the start and each repetition multiply them by the length.
-            choices, repeats = pattern.count("|") + pattern.count("?"), pattern.count("*") + pattern.count("+")
-            ways: int = 2**choices * (len(str(subject)) + 1) ** min(repeats + 1, 20)
-            return ways * len(pattern) <= _MOST_PATTERN_STEPS
+        case "regexp", [str(pattern), subject] | [str(pattern), subject, "i"]:
+            return is_quick_pattern(pattern, len(str(subject)))
     return _is_safe_step(node)
+
+
+def is_quick_pattern(pattern: str, length: int) -> bool:
+    """Whether the regular expression is plain, and takes few steps on any subject of this length."""
+    if not _SIMPLE_PATTERN.fullmatch(pattern) or pattern.count("(") > _MOST_GROUPS:
+        return False
+    # Each choice doubles the ways to match, and the start and each repetition multiply them by the length.
+    choices, repeats = pattern.count("?"), pattern.count("*") + pattern.count("+")
+    if not _ONE_CHOICE.fullmatch(pattern):
+        choices += pattern.count("|")
+    ways: int = 2**choices * (length + 1) ** min(repeats + 1, 20)
+    return ways * len(pattern) <= _MOST_PATTERN_STEPS
 
 
 def _is_safe_step(node: Node) -> bool:

@@ -12,6 +12,7 @@ import threading
 from collections.abc import Sequence
 from contextlib import suppress
 
+from negotiator.matching.language import dialect
 from negotiator.matching.language.library import Sources
 from negotiator.matching.language.scalars import Scalar
 from negotiator.matching.single import sandbox_child
@@ -46,7 +47,8 @@ class _Child:
             )
         except OSError as error:
             raise NotTried(f"the process that evaluates it cannot be started: {error.strerror}") from None
-        if not self.answer(b""):
+        self.dialect_serial = dialect.serial
+        if not self.answer(json.dumps(dialect.current).encode() + b"\n"):
             raise NotTried(f"the process that evaluates it ended at its start, with status {self.end()}")
 
     def answer(self, question: bytes) -> bytes | None:
@@ -72,6 +74,8 @@ def run_each(sources: Sequence[str], my: Sources, target: Sources) -> list[Scala
     """As `library.run_each`, or raises Abandoned."""
     question = json.dumps([sources, my, target]).encode() + b"\n"
     with _lock:
+        if _idle and _idle[0].dialect_serial != dialect.serial:
+            _idle.pop().end()
         while True:
             is_fresh = not _idle
             child = _Child() if is_fresh else _idle.pop()

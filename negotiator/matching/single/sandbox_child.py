@@ -1,6 +1,6 @@
 """The program that runs in the `sandbox`: it reads one line of JSON and answers with one, until it passes a limit.
 
-It must start quickly and stay small, so nothing that it imports may import numpy.
+The first line holds the dialect. The program must start quickly and stay small, so it must not import numpy.
 """
 
 import json
@@ -9,7 +9,7 @@ import signal
 import sys
 from contextlib import suppress
 
-from negotiator.matching.language import library
+from negotiator.matching.language import dialect, library
 from negotiator.matching.language.scalars import Compound, Scalar, Special, Value
 
 MAX_SECONDS = 0.5
@@ -25,6 +25,9 @@ def serve() -> None:
     for kind, most in limits.items():
         with suppress(ValueError):  # The limit is lower already.
             resource.setrlimit(kind, (most, most))
+    strict, user_maps = json.loads(sys.stdin.buffer.readline())
+    dialect.use(dialect.Dialect(strict, tuple(dialect.UserMap(*each) for each in user_maps)))
+    dialect.load_user_maps()
     print("ready", flush=True)
     for question in sys.stdin.buffer:
         signal.setitimer(signal.ITIMER_PROF, MAX_SECONDS)

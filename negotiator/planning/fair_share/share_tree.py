@@ -17,6 +17,7 @@ class ShareTree:
     def __init__(self, state: PoolState) -> None:
         standings, policy = state.snapshot.standings, state.policy
         self._standings, self._policy, self._quotas, self._usage = standings, policy, state.quotas, state.usage
+        self._attributes = state.attributes
         self._weights = dict(zip(standings, priority_weights([s.priority for s in standings.values()]), strict=True))
         self.sort_keys = {group.name: self._sort_key(group) for group in policy.groups}
 
@@ -87,5 +88,5 @@ class ShareTree:
             GroupResourcesInUse=float(held),
             GroupResourcesAllocated=float(quota),
         )
-        key = evaluate(self._policy.group_sort, ad)
+        key = evaluate(self._policy.group_sort, ad.updated(self._attributes.usage_lists()))
         return float(key) if isinstance(key, int | float) and math.isfinite(key) else 3.4e38

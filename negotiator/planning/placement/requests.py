@@ -62,12 +62,13 @@ class RequestPreparer:
 
     def prepare(self, request: Request, submitter_attributes: Mapping[str, str]) -> PendingRequest:
         job = request.ad.updated(submitter_attributes)
+        if reads_usage := self._candidates.matching_reads_usage or names_usage(request.ad.texts):
+            job = self._candidates.with_usage_lists(job)
         matching = self.matching(request, job)
         if_drained = None
         needs = self._pslots.fixed_needs(job) if self._pslots.at else None
         if self._pslots.at and not (matching.mask & self._ample).any():
             if_drained = self.if_drained(request, job)
-        reads_usage = self._candidates.matching_reads_usage or names_usage(request.ad.texts)
         costs = self._costs(job, needs, matching, if_drained)
         return PendingRequest(
             request, job, matching, if_drained, needs, self._limits(job), reads_usage, costs, request.count

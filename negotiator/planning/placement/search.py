@@ -100,6 +100,7 @@ class SlotSearch:
         state, pending = self._state, self.pending
         state.candidates.refresh_occupants()
         pending.job = pending.job.updated(state.attributes.of_submitter(pending.request.submitter, self.autoregroup))
+        pending.job = state.candidates.with_usage_lists(pending.job)
         if self._stale or pending.reads_usage:
             pending.matching = self._searches.preparer.matching(pending.request, pending.job)
             self._prepare()

@@ -3,10 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
+from negotiator.matching.language.usage import BY_GROUP, BY_USER, list_text
 from negotiator.planning.state.usage import Usage
 from negotiator.planning.values.policy import Policy
 from negotiator.planning.values.slots import Slot
 from negotiator.planning.values.snapshot import Snapshot
+from negotiator.shares.entitlements import Party
 from negotiator.shares.groups import ROOT
 from negotiator.shares.quotas import Quota
 from protocol.ad import Ad, literal
@@ -19,6 +21,12 @@ def names_usage(texts: Iterable[str]) -> bool:
     return _USAGE_SUFFIX in " ".join(texts).lower()
 
 
+def names_usage_lists(texts: Iterable[str]) -> bool:
+    """Whether any of these mentions ResourcesInUseByUser(), its sibling for groups, or the lists that they search."""
+    joined = " ".join(texts).lower()
+    return any(word in joined for word in ("resourcesinusebyuser", BY_USER.lower(), BY_GROUP.lower()))
+
+
 class PolicyAttributes:
     def __init__(self, snapshot: Snapshot, policy: Policy, quotas: Mapping[str, Quota], usage: Usage) -> None:
         self._standings, self._usage, self._grouped = snapshot.standings, usage, len(policy.groups) > 1
@@ -27,6 +35,7 @@ class PolicyAttributes:
             name: quota.subtree if policy.oversubscribe and name != ROOT else quota.own
             for name, quota in quotas.items()
         }
+        self._listed: tuple[object, dict[str, str]] = None, {}
 
     def of_submitter(self, submitter: str, autoregroup: bool) -> dict[str, str]:
         priority = literal(self._standings[submitter].priority)
@@ -46,6 +55,16 @@ class PolicyAttributes:
             "RemoteUserFloor": literal(standing.floor or 0),
             **self._shared("Remote", submitter),
         }
+
+    def usage_lists(self) -> dict[str, str]:
+        """What a job ad needs for ResourcesInUseByUser() and ResourcesInUseByUsersGroup()."""
+        held = self._usage.held
+        if self._listed[0] != held:
+            users = {party.name: float(amount) for party, amount in held.items() if party.kind == "submitter"}
+            groups = {name: float(held.get(Party("members", name), 0)) for name in self._quotas if self._grouped}
+            lists = {BY_USER: list_text(users | groups, 0.0), BY_GROUP: list_text(groups, groups.get(ROOT))}
+            self._listed = dict(held), lists
+        return self._listed[1]
 
     def with_siblings(self, slots: Sequence[Slot], ads: Sequence[Ad], prefix: str) -> list[Ad]:
         """Each ad with the `Remote*` attributes of every numbered slot of its machine, as the cycle found them."""

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from negotiator.matching.columnar.vectors import factorize
 from negotiator.matching.table import SlotTable
-from negotiator.planning.state.attributes import PolicyAttributes, names_usage
+from negotiator.planning.state.attributes import PolicyAttributes, names_usage, names_usage_lists
 from negotiator.planning.values.policy import Policy
 from negotiator.planning.values.slots import Slot, SlotKey, is_candidate, is_counted_in_parent
 from negotiator.planning.values.snapshot import AutoCluster, Queue, Snapshot
@@ -90,6 +90,11 @@ class CandidateSlots:
                 self.table.assign(name, rows, text)
             self._shown[submitter] = current
 
+    def with_usage_lists(self, job: Ad) -> Ad:
+        """The job with everyone's usage as it is now, if some expression calls a function that needs it."""
+        is_needed = self._reads_usage_lists or names_usage_lists(job.texts)
+        return job.updated(self._attributes.usage_lists()) if is_needed else job
+
     def _show_occupants(self, attributes: PolicyAttributes, policy: Policy) -> None:
         occupants = {row: slot.occupant.submitter for row, slot in enumerate(self.slots) if slot.occupant}
         by_occupant = defaultdict(list)
@@ -102,11 +107,13 @@ class CandidateSlots:
         for name in next(iter(self._shown.values()), ()):
             self.table.assign(name, rows, [self._shown[submitter][name] for submitter in occupants.values()])
 
-        def reads_usage(*expressions: str | None) -> bool:
-            return any(names_usage(self.table.reads(text, None)) for text in expressions if text)
+        def reads(*expressions: str | None) -> set[str]:
+            return {name for text in expressions if text for name in self.table.reads(text, None)}
 
-        self.matching_reads_usage = reads_usage("Requirements", "Rank", policy.ranking.pre_job, policy.ranking.post_job)
-        self.preemption_reads_usage = reads_usage(policy.preemption.requirements, policy.preemption.rank)
+        in_matching = reads("Requirements", "Rank", policy.ranking.pre_job, policy.ranking.post_job)
+        in_preemption = reads(policy.preemption.requirements, policy.preemption.rank)
+        self.matching_reads_usage, self.preemption_reads_usage = names_usage(in_matching), names_usage(in_preemption)
+        self._reads_usage_lists = names_usage_lists(in_matching | in_preemption)
 
 
 def _is_evictable(slot: Slot, policy: Policy) -> bool:

@@ -5,6 +5,7 @@ Searches read this state. `PoolState.assign` is the only code that changes it.
 
 from collections.abc import Sequence
 
+from negotiator.matching.language import dialect
 from negotiator.matching.single.evaluate import evaluate
 from negotiator.planning.state.attributes import PolicyAttributes
 from negotiator.planning.state.candidates import CandidateSlots, MakeTable, Mask
@@ -22,6 +23,7 @@ from protocol.ad import Ad
 
 class PoolState:
     def __init__(self, snapshot: Snapshot, policy: Policy, make_table: MakeTable) -> None:
+        dialect.use(policy.dialect)
         self.snapshot, self.policy = snapshot, policy
         self.pool_size = _pool_size(snapshot, policy)
         self.quotas = quotas(policy.groups, self.pool_size, policy.oversubscribe)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from negotiator.matching.language.dialect import Dialect
 from negotiator.shares.amounts import Amount
 from negotiator.shares.groups import GroupTree
 
@@ -73,6 +74,7 @@ class Policy:
     ranking: Ranking
     preemption: Preemption
     capacities: Capacities
+    dialect: Dialect
 
     @property
     def slot_expressions(self) -> list[str]:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from negotiator.matching.columnar.columns import Columns
-from negotiator.matching.language import library
+from negotiator.matching.language import dialect, library
 from negotiator.matching.language.scalars import Value, is_true, match_literal, to_number, to_python
 from negotiator.matching.language.shapes import shape_of
 from negotiator.matching.language.syntax import library_source
@@ -89,14 +89,14 @@ class NaiveTable(SlotTable):
 
     def _slot(self, row: int, changes: Changes | None) -> library.ParsedAd:
         slot = self._slots[row].updated(Ad.of(changes)) if changes else self._slots[row]
-        return _whole_ad(Side.SLOT, slot.names, slot.texts, self._now)
+        return _whole_ad(Side.SLOT, slot.names, slot.texts, self._now, dialect.current.strict)
 
     def _job(self, job: Ad) -> library.ParsedAd:
-        return _whole_ad(Side.JOB, job.names, job.texts, self._now)
+        return _whole_ad(Side.JOB, job.names, job.texts, self._now, dialect.current.strict)
 
 
 @lru_cache(maxsize=2048)
-def _whole_ad(side: Side, names: tuple[str, ...], texts: tuple[str, ...], now: int) -> library.ParsedAd:
+def _whole_ad(side: Side, names: tuple[str, ...], texts: tuple[str, ...], now: int, strict: bool) -> library.ParsedAd:
     """`side` keeps equal ads apart: the library cannot match one object with itself."""
     sources = (library_source(text, now) for text in texts)
-    return library.parse_ad([("CurrentTime", str(now)), *zip(names, sources, strict=True)])
+    return library.parse_ad([*([] if strict else [("CurrentTime", str(now))]), *zip(names, sources, strict=True)])

@@ -51,7 +51,7 @@ def amounts_from(rng, count):
     return {name.lower(): rng.choice([0, 1, 3, -2, 4.5, 0.1, 2**53 + 1, 1e300]) for name in rng.sample(NAMES, count)}
 
 
-def ads_from(rng, count):
+def ads_from(rng, count, note=note):
     """Ads that share a few texts for each attribute, some of them of one shape."""
     attributes = [{} for _ in range(count)]
     for name in [*NAMES, "Requirements"]:
