@@ -92,7 +92,7 @@ class Negotiator:
         return {
             "schedd_cpu_s": sum(map(cpu_seconds, self._schedds)),
             "collector_cpu_s": cpu_seconds(self._collector),
-            "conversations": sum(log.count("Negotiating for owner") for log in logs),
+            "conversations": sum(log.count("Finished negotiating for") for log in logs),
             "job_queue_kb": sum(file.stat().st_size for file in pool.folder.glob("*/job_queue.log")) / 1000,
         }
 

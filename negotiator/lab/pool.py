@@ -228,6 +228,9 @@ class Pool:
         def advertised() -> int:
             return sum(ad["IdleJobs"] + ad["RunningJobs"] for ad in self.ads("Submitter", "IdleJobs", "RunningJobs"))
 
+        if self._timing == "default":  # A schedd that had idle jobs already would take up to five minutes.
+            for number in range(1, self.schedds + 1):
+                self.run("condor_reschedule", "-name", layout.schedd_name(number))
         queued = "JobStatus <= 2 && !member(JobUniverse, {7, 12})"
         self.wait_for(lambda: advertised() >= len(self.jobs("ProcId", constraint=queued)), "the submitters' ads")
 
