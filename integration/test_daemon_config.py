@@ -29,8 +29,8 @@ GROUP_QUOTA_ATLAS = 2 * 1
 GROUP_ACCEPT_SURPLUS = TRUE
 GROUP_AUTOREGROUP = True
 GROUP_SORT_EXPR @=end
-    ifThenElse(regexp("^cms", AccountingGroup, "i"), NoSuchAttribute,
-        ifThenElse(regexp("prod$", AccountingGroup), AlsoMissing, undefined))
+    ifThenElse(regexp("^cms", AccountingGroup, "i"), undefined, // the same for every group
+        ifThenElse(regexp("prod$", AccountingGroup), undefined, undefined))
 @end
 NEGOTIATOR_PRE_JOB_RANK = my.State =?= "Unclaimed"
 NEGOTIATOR_POST_JOB_RANK = {NESTED} - LastHeardFrom
@@ -72,7 +72,7 @@ def test_check_config_shows_the_tree_with_its_quotas(pool):
 def test_check_config_names_every_mistake_with_its_place(pool):
     mistakes = [
         "X.PREEMPTION_RANK = 1 +",
-        "NEGOTIATOR_JOB_CONSTRAINT = (",
+        "NEGOTIATOR_SLOT_CONSTRAINT = (",
         "GROUP_NAMES = a, b.c",
         "GROUP_QUOTA_DYNAMIC_a = 25",
         "GROUP_QUOTA_z = 1",
@@ -83,12 +83,50 @@ def test_check_config_names_every_mistake_with_its_place(pool):
 
     assert status == 1
     places = dict(re.fullmatch(r"(\w+) = .*mistakes, line (\d)\)", error).groups() for error in findings["errors"])
-    assert places == {"PREEMPTION_RANK": "1", "NEGOTIATOR_JOB_CONSTRAINT": "2", "GROUP_QUOTA_DYNAMIC_a": "4"}
-    assert findings["warnings"] == [
-        "group b.c is ignored: its parent b is missing from GROUP_NAMES",
-        "GROUP_QUOTA_z is ignored: GROUP_NAMES has no group z",
-        "NEGOTIATOR_CYCLE_DELEY is no knob of the negotiator; did you mean NEGOTIATOR_CYCLE_DELAY?",
-    ]
+    assert places == {"PREEMPTION_RANK": "1", "NEGOTIATOR_SLOT_CONSTRAINT": "2", "GROUP_QUOTA_DYNAMIC_a": "4"}
+    assert findings["warnings"]
+
+
+def test_check_config_warns_of_each_kind_of_mistake_with_its_line_and_its_likely_meaning(pool):
+    mistakes = {
+        "COMSOL_LIMIT = five": "no job that needs the concurrency limit comsol can start",
+        "GROUP_QUOTAred = 40": "did you mean GROUP_QUOTA_red?",
+        "GROUP_NAMES = red, green, blue": "group red can never run a job",
+        "GROUP_QUOTA_DYNAMIC_green = 0.8": "sum to 130%",
+        "PREEMPTION_REQUIREMENTS = RemoteUserPrio > SubmiterUserPrio": "did you mean SubmitterUserPrio?",
+        "GROUP_SORT_EXPR = RequestCpus": "it sees no job or slot",
+        "GROUP_QUOTA_gren = 1": "did you mean GROUP_QUOTA_green?",
+        "NEGOTIATOR_CYCLE_DELEY = 1": "did you mean NEGOTIATOR_CYCLE_DELAY?",
+        "NEGOTIATOR_SLOT_CONSTRAINT = $(IS_DESKTOPS)": "did you mean IS_DESKTOP?",
+        "USE_VOMS_ATTRIBUTES = true": "is not supported",
+    }
+    file = pool.write("doubtful", "\n".join([*mistakes, "GROUP_QUOTA_DYNAMIC_blue = 0.5", "IS_DESKTOP = true"]))
+
+    status, shown = check(pool, file)
+
+    assert (status, shown.splitlines()[-1]) == (0, f"Errors: 0. Warnings: {len(mistakes)}.")
+    for line, meaning in enumerate(mistakes.values(), 1):
+        assert re.search(rf"^warning: .*{re.escape(meaning)}.* \({file}, line {line}\)$", shown, re.MULTILINE), shown
+
+
+def test_without_a_pool_size_dynamic_quotas_are_shown_as_parts_of_the_pool(pool):
+    file = pool.write("mixed", "GROUP_NAMES = a, b\nGROUP_QUOTA_a = 40\nGROUP_QUOTA_DYNAMIC_b = 0.25\n")
+
+    assert re.search(r"^ +b +25% +25% of \(pool - 40\) ", check(pool, file)[1], re.MULTILINE)
+    assert [group["quota"] for group in json.loads(check(pool, file, "--json")[1])["groups"]] == [140, 40, 25]
+
+
+@pytest.mark.parametrize(
+    "roles",
+    [
+        "use ROLE : Personal",
+        "use ROLE : get_htcondor_central_manager(127.0.0.1)",
+        "use ROLE : Execute, Submit\nuse POLICY : Desktop\nuse POLICY : UWCS_Desktop\nuse FEATURE : GPUs",
+        "use POLICY : Hold_If_Memory_Exceeded\nuse POLICY : Limit_Job_Runtimes(60)\nuse SECURITY : Strong",
+    ],
+)
+def test_htcondors_own_templates_draw_no_warning(pool, roles):
+    assert check(pool, pool.write("roles", f"{roles}\n")) == (0, "Errors: 0. Warnings: 0.\n")
 
 
 def test_our_table_has_the_defaults_of_the_newest_release(newest, monkeypatch):

@@ -30,8 +30,15 @@ class Client:
     async def connect(
         self, address: Address | str, command: int, *, timeout: float, capability: str | None = None
     ) -> Stream:
-        """A stream that is ready for the command's payload. `timeout` bounds all of this, and then each wait."""
+        """A stream that is ready for the command's payload. `timeout` bounds all of this, and then each wait.
+
+        As in stock, TIMEOUT_MULTIPLIER stretches it.
+        """
         target = Address.parse(address) if isinstance(address, str) else address
+        timeout *= self.security.settings.network.timeout_multiplier
+        return await self._connect(target, command, timeout, capability)
+
+    async def _connect(self, target: Address, command: int, timeout: float, capability: str | None = None) -> Stream:
         try:
             async with deadline(timeout, "the connection and handshake"):
                 return await self._start(target, command, timeout, capability)
@@ -91,11 +98,11 @@ class Client:
             session.expires = 0
 
     async def _reach(self, address: Address, timeout: float) -> Stream:
-        knobs = self.security.settings.knobs
-        address = address.seen_from(knobs.text("PRIVATE_NETWORK_NAME"))
+        network = self.security.settings.network
+        address = address.seen_from(network.knobs.text("PRIVATE_NETWORK_NAME"))
         brokers = address.brokers()
         if not brokers:
-            return await dial(address, knobs, timeout)
+            return await dial(address, network, timeout)
         problems = []
         for broker, ccb_id in random.sample(brokers, len(brokers)):
             try:
@@ -112,7 +119,7 @@ class Client:
         if broker.brokers():
             raise Unreachable(f"the CCB broker {broker} is itself behind a broker")
         with ExitStack() as stack:
-            request = stack.enter_context(await self.connect(broker, Command.CCB_REQUEST, timeout=timeout))
+            request = stack.enter_context(await self._connect(broker, Command.CCB_REQUEST, timeout))
             server = self._server
             if not server or not server.address:
                 server = stack.enter_context(closing(CommandServer(self.security)))

@@ -1,5 +1,7 @@
 """What can go wrong. Messages are one line and never hold a key or a claim id."""
 
+from typing import NamedTuple
+
 
 class ProtocolError(Exception):
     """Anything that a peer or the network can cause."""
@@ -33,5 +35,16 @@ class Refused(ProtocolError):
     """Authentication, authorization or an integrity check failed, on either side."""
 
 
+class TooOld(ProtocolError):
+    """The peer's release lacks something that we need, so trying again is of no use."""
+
+
 class SettingError(ValueError):
     """Our own configuration is wrong. The message names the knob."""
+
+
+class SettingWarning(NamedTuple):
+    """A setting that does not do what it seems to say. `knob` leads to the file and line that set it."""
+
+    knob: str
+    text: str

@@ -5,7 +5,6 @@ import fcntl
 import os
 import time
 from pathlib import Path
-from typing import BinaryIO
 
 from negotiator.accounting import journal_format
 from negotiator.accounting.table import Changes, Table
@@ -17,13 +16,14 @@ class JournalError(Exception):
 
 class Journal:
     def __init__(self, path: Path, max_size: int, read_only: bool = False) -> None:
-        """Load the file. It is not touched until the first save."""
+        """Load the file, or make an empty one. Nothing is written until the first save."""
         self.path = path
         self.max_size = max_size
         self._compacted_size = 0
         self._appending: int | None = None
         """The descriptor to append to; None while the file's end is not known to be sound."""
-        self._lock: BinaryIO | None = None
+        self._lock: int | None = None
+        """A descriptor of the file itself, because `condor_preen` would delete a lock file beside it."""
         try:
             if not read_only:
                 self._take_lock()
@@ -49,16 +49,16 @@ class Journal:
     def close(self) -> None:
         self._stop_appending()
         if self._lock is not None:
-            self._lock.close()
+            os.close(self._lock)
             self._lock = None
 
     def _take_lock(self) -> None:
-        # A file of its own, because compaction replaces the journal.
-        self._lock = open(f"{self.path}.lock", "ab")  # noqa: SIM115 - held until `close`
-        try:
-            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise OSError("another negotiator is using it; give each its own ACCOUNTANT_DATABASE_FILE") from None
+        self._lock = os.open(self.path, os.O_RDWR | os.O_CREAT, 0o600)
+        # If the file was replaced between opening and locking, its owner has just compacted it.
+        if not _lock(self._lock) or not os.path.samestat(os.fstat(self._lock), self.path.stat()):
+            raise OSError("another negotiator is using it; give each its own ACCOUNTANT_DATABASE_FILE")
+        with contextlib.suppress(OSError):
+            os.unlink(f"{self.path}.lock")  # Left by the first release.
 
     def _write(self, durable: bool) -> None:
         if self._appending is None or self._needs_compaction(self._appending):
@@ -89,7 +89,10 @@ class Journal:
         self._appending = os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_APPEND, 0o600)
         try:
             self._append(self._appending, data, durable=True)
+            _lock(self._appending)  # Before the renaming, so that the file is never without its lock.
             temporary.replace(self.path)
+            assert self._lock is not None
+            os.dup2(self._appending, self._lock, inheritable=False)
         finally:
             temporary.unlink(missing_ok=True)
         _sync_directory(self.path.parent)
@@ -101,6 +104,14 @@ class Journal:
             with contextlib.suppress(OSError):
                 os.close(self._appending)
             self._appending = None
+
+
+def _lock(descriptor: int) -> bool:
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
 
 
 def _write_all(descriptor: int, data: bytes) -> None:

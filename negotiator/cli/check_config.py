@@ -1,6 +1,7 @@
 """`negotiator check-config`: what the daemon would make of a configuration, without starting it."""
 
 import os
+import re
 from dataclasses import dataclass, field
 from fractions import Fraction
 from pathlib import Path
@@ -9,17 +10,16 @@ from typing import Annotated, Any
 import typer
 from rich.table import Column, Table
 
-from negotiator.cli.daemon_log import divert_warnings
 from negotiator.cli.terminal import NOT_MET, JsonOption, out, print_json
 from negotiator.config.config import Config, ConfigError
 from negotiator.config.loader import ConfigSource
-from negotiator.config.review import warnings_about
+from negotiator.config.review.groups import AMPLE_POOL
 from negotiator.daemon.settings import Settings
 from negotiator.insight.status import as_outline
 from negotiator.planning.values.policy import Policy
-from negotiator.shares.amounts import shown
+from negotiator.shares.amounts import Amount, shown
 from negotiator.shares.quotas import quotas
-from protocol.errors import SettingError
+from protocol.errors import SettingError, SettingWarning
 from protocol.security import Security
 
 _USUAL_POOL_SIZE = 100
@@ -31,10 +31,6 @@ class Findings:
     warnings: list[str] = field(default_factory=list)
     policy: Policy | None = None
 
-    def warn(self, warning: str) -> None:
-        if warning not in self.warnings:
-            self.warnings.append(warning)
-
 
 def check_config(
     file: Annotated[
@@ -43,7 +39,7 @@ def check_config(
     local_name: Annotated[str | None, typer.Option(help="Check it as the negotiator with this -local-name.")] = None,
     pool_size: Annotated[
         int | None,
-        typer.Option(min=0, help="The slot weight to divide. By default the fixed quotas' sum, or 100 without any."),
+        typer.Option(min=0, help="The slot weight to divide. Without it, quotas are shown as parts of the pool."),
     ] = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -58,37 +54,34 @@ def check_config(
     if as_json:
         print_json({"errors": findings.errors, "warnings": findings.warnings, "groups": groups})
     else:
-        _show(findings, groups)
+        _show(findings, groups, size_is_known=pool_size is not None)
     if findings.errors:
         raise typer.Exit(NOT_MET)
 
 
 def examine(config: Config) -> Findings:
     """Read the configuration as the daemon does. Each wrong knob is noted and left out, so that all are found."""
-    findings = Findings()
-    divert_warnings(findings.warn)
+    errors = []
+    of_security: list[SettingWarning] = []
     try:
-        Security(config.text)
+        of_security = Security(config.text).settings.knobs.warnings
     except SettingError as error:
-        findings.errors.append(str(error))
-    while findings.policy is None:
+        errors.append(config.with_place(re.split(r"[ :]", str(error))[0], str(error)))
+    while True:
         try:
-            findings.policy = Settings.read(config).policy
+            settings = Settings.read(config)
+            return Findings(errors, settings.warnings(of_security), settings.policy)
         except ConfigError as error:
-            origin = config.origin(error.knob or "")
-            findings.errors.append(f"{error} ({origin.place})" if origin else str(error))
+            errors.append(config.with_place(error.knob, str(error)))
             if not error.knob or not config.text(error.knob):
-                return findings
+                return Findings(errors)
             config = config.overridden({error.knob: ""})
-    findings.warnings += warnings_about(config, findings.policy.groups)
-    return findings
 
 
 def _groups(policy: Policy, pool_size: int | None) -> list[dict[str, Any]]:
     tree = policy.groups
-    fixed = sum(group.static_quota or 0 for group in tree.children(tree.root))
-    size = Fraction(fixed or _USUAL_POOL_SIZE if pool_size is None else pool_size)
-    effective = quotas(tree, size, policy.oversubscribe)
+    effective = quotas(tree, _assumed_size(policy) if pool_size is None else pool_size, policy.oversubscribe)
+    large, larger = (quotas(tree, size, policy.oversubscribe) for size in (AMPLE_POOL, 2 * AMPLE_POOL))
     return [
         {
             "name": group.name,
@@ -97,6 +90,8 @@ def _groups(policy: Policy, pool_size: int | None) -> list[dict[str, Any]]:
             "dynamic_quota": None if group.dynamic_quota is None else float(group.dynamic_quota),
             "quota": float(effective[group.name].subtree),
             "own_quota": float(effective[group.name].own),
+            "quota_formula": _formula(large[group.name].subtree, larger[group.name].subtree),
+            "own_quota_formula": _formula(large[group.name].own, larger[group.name].own),
             "accept_surplus": group.accept_surplus,
             "autoregroup": group.autoregroup,
         }
@@ -104,7 +99,25 @@ def _groups(policy: Policy, pool_size: int | None) -> list[dict[str, Any]]:
     ]
 
 
-def _show(findings: Findings, groups: list[dict[str, Any]]) -> None:
+def _assumed_size(policy: Policy) -> Amount:
+    """For the numbers in the JSON: the fixed quotas' sum, and something for the dynamic quotas to divide."""
+    top = policy.groups.children(policy.groups.root)
+    fixed = sum((group.static_quota or 0 for group in top), Fraction(0))
+    has_fractions = any(group.static_quota is None and group.dynamic_quota for group in top)
+    return fixed + (_USUAL_POOL_SIZE if has_fractions or not fixed else 0)
+
+
+def _formula(in_ample_pool: Fraction, in_twice_that: Fraction) -> str:
+    """A quota for any pool that covers the fixed quotas, such as `25% of (pool - 40)`."""
+    share = (in_twice_that - in_ample_pool) / AMPLE_POOL
+    if not share:
+        return shown(in_ample_pool)
+    reserved = AMPLE_POOL - in_ample_pool / share
+    base = f"pool - {shown(reserved)}" if reserved else "pool"
+    return base if share == 1 else f"{shown(100 * share)}% of {f'({base})' if reserved else base}"
+
+
+def _show(findings: Findings, groups: list[dict[str, Any]], size_is_known: bool) -> None:
     if len(groups) > 1:
         figures = (Column(heading, justify="right") for heading in ("Configured", "Quota", "Own part"))
         table = Table(Column("Group", overflow="fold"), *figures, "Surplus", "Regroup", box=None)
@@ -112,7 +125,7 @@ def _show(findings: Findings, groups: list[dict[str, Any]]) -> None:
             table.add_row(
                 "  " * group["depth"] + group["name"],
                 _configured(group),
-                *(shown(group[key]) for key in ("quota", "own_quota")),
+                *(shown(group[key]) if size_is_known else group[f"{key}_formula"] for key in ("quota", "own_quota")),
                 *("yes" if group[key] else "no" for key in ("accept_surplus", "autoregroup")),
             )
         out.print(table, "")

@@ -12,12 +12,13 @@ from pydantic import TypeAdapter
 
 from negotiator.cli.daemon_log import divert_warnings
 from negotiator.cli.terminal import warn
+from negotiator.config.collectors import addresses_of, collectors_from
 from negotiator.config.config import Config, ConfigError
+from negotiator.config.fallbacks import read_with_fallbacks
 from negotiator.config.loader import ConfigSource
 from negotiator.daemon.insight.wire import receive_answer
 from negotiator.insight.errors import Unavailable, Unknown
 from protocol.ad import Ad
-from protocol.address import Address
 from protocol.client import Client
 from protocol.collector import Collectors
 from protocol.commands import Command
@@ -54,11 +55,11 @@ class PoolClient:
         self.config: Config = ConfigSource.find(subsystem="TOOL").load()
         self.timeout = timeout
         self.client = Client(Security(self.config.text, subsystem="TOOL"))
-        names = pool.replace(",", " ").split() if pool else self.config.names("COLLECTOR_HOST")
-        if not names:
+        given = addresses_of((pool or "").replace(",", " ").split(), self.config)
+        addresses = given or read_with_fallbacks(self.config, collectors_from)[0]
+        if not addresses:
             raise ConfigError("COLLECTOR_HOST is not set: give --pool, or set CONDOR_CONFIG")
-        port = self.config.integer("COLLECTOR_PORT", 0, default=9618)
-        self._collectors = Collectors(self.client, [Address.parse(name, port) for name in names], timeout)
+        self._collectors = Collectors(self.client, addresses, timeout)
 
     async def ads(self, command: Command, kind: str, constraint: str | None = None, projection: str = "") -> list[Ad]:
         return await self._collectors.query(command, query_for(kind, constraint, projection))

@@ -11,6 +11,7 @@ from negotiator.accounting.ledger import Ledger
 from negotiator.cli.pool_client import Daemon, PoolClient, query_for
 from negotiator.config.accounting import rules_from
 from negotiator.config.config import Config
+from negotiator.config.fallbacks import read_with_fallbacks
 from negotiator.config.knobs import DEFAULTS
 from negotiator.config.map_files import with_map_files
 from negotiator.config.policy import policy_from
@@ -46,7 +47,8 @@ class Survey(NamedTuple):
 async def survey(pool_client: PoolClient, negotiator_name: str | None, tell: Progress) -> Survey:
     negotiator = await pool_client.negotiator(negotiator_name)
     tell("Reading the negotiator's knobs and priorities")
-    config = with_map_files(await _configuration(pool_client, negotiator), tell)
+    config, _ = read_with_fallbacks(await _configuration(pool_client, negotiator), _checked)
+    config = with_map_files(config, lambda warning: tell(warning.text))
     policy, settings = policy_from(config), settings_from(config)
     ledger = await _ledger(pool_client, negotiator, config, policy)
     tell("Reading the slots")
@@ -61,6 +63,12 @@ async def survey(pool_client: PoolClient, negotiator_name: str | None, tell: Pro
     matchmaker, now = Matchmaker(ledger), int(time.time())
     matchmaker.observe(slots, requests, renewed=(), now=now, patience=Patience())
     return Survey(matchmaker.snapshot(unavailable=(), now=now), config, failures)
+
+
+def _checked(config: Config) -> Config:
+    rules_from(config, policy_from(config).groups)
+    settings_from(config)
+    return config
 
 
 async def _configuration(pool_client: PoolClient, negotiator: Daemon) -> Config:

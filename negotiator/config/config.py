@@ -1,4 +1,7 @@
-"""A snapshot of the pool's configuration, and typed reads of it."""
+"""The pool's configuration at one moment, and the reading of a knob as a number, a list or an expression.
+
+A value that cannot be read raises ConfigError. `fallbacks` decides which of those mistakes the daemon passes over.
+"""
 
 import math
 import re
@@ -6,16 +9,20 @@ import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import TypeVar
+from typing import Self, TypeVar
 
 from negotiator.config.knobs import DEFAULTS
+from negotiator.matching.language.scalars import STRING
 from negotiator.matching.language.syntax import parse_error
 from negotiator.matching.single.evaluate import evaluate
 from protocol.ad import Ad
 
 _DECIMAL = re.compile(r"[-+]?([0-9]{1,99}\.?[0-9]{0,99}|\.[0-9]{1,99})([eE][-+]?[0-9]{1,3})?")
+# On one line, a comment that begins with // would hide all the lines that followed it.
+_STRING_OR_COMMENT = re.compile(rf"(?P<kept>{STRING}|(?s:/\*.*?\*/))|//.*")
 _LARGEST_REAL = 10**200
 _LARGEST_INTEGER = 2**63 - 1
+_BUILT_IN = ("<Default>", "<Detected>")
 _BOOLEANS = {"true": True, "false": False}
 _Value = TypeVar("_Value")
 
@@ -26,10 +33,14 @@ class ConfigError(Exception):
     knob: str | None = None
 
     @classmethod
-    def of(cls, name: str, value: object, problem: str) -> "ConfigError":
+    def of(cls, name: str, value: object, problem: str) -> Self:
         error = cls(f"{name} = {value}: {problem}")
         error.knob = name
         return error
+
+
+class OutOfRange(ConfigError):
+    """A number that can be read, but is too small or too large for its knob."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,6 +69,17 @@ class Config:
     def origin(self, name: str) -> Origin | None:
         return self._origins.get(name.upper())
 
+    def with_place(self, name: str | None, message: str) -> str:
+        """`message`, followed by the file and line that set the knob."""
+        origin = self.origin(name or "")
+        return f"{message} ({origin.place})" if origin else message
+
+    def is_from_site(self, name: str) -> bool:
+        """Whether the site has set the knob to something, and not HTCondor itself."""
+        origin = self.origin(name)
+        is_built_in = origin is not None and (origin.place in _BUILT_IN or origin.raw == origin.default)
+        return name.upper() in self._values and self.text(name) is not None and not is_built_in
+
     def text(self, name: str) -> str | None:
         """The value, or None if it is empty. Setting a knob to nothing removes its default."""
         given = self._values.get(name.upper())
@@ -72,7 +94,9 @@ class Config:
         text = self.text(name)
         if text is None:
             return None
-        text = " ".join(line.strip() for line in text.split("\n"))
+        if "\n" in text:
+            text = _STRING_OR_COMMENT.sub(lambda found: found["kept"] or "", text)
+            text = " ".join(filter(None, map(str.strip, text.split("\n"))))
         if problem := parse_error(text):
             raise ConfigError.of(name, text, f"not a ClassAd expression ({problem})")
         return text
@@ -91,7 +115,7 @@ class Config:
         if number is None:
             return _required(name, default)
         if minimum is not None and int(number) < minimum:
-            raise ConfigError.of(name, self.text(name), f"must be at least {minimum}")
+            raise OutOfRange.of(name, self.text(name), f"must be at least {minimum}")
         if abs(number) > _LARGEST_INTEGER:
             raise ConfigError.of(name, self.text(name), "too large")
         return int(number)

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from negotiator.config.collectors import collectors_from
 from negotiator.config.config import Config, ConfigError
 from protocol.address import Address
-from protocol.errors import Malformed
 
 _MOST_CYCLES_PUBLISHED = 100
 
@@ -23,6 +23,12 @@ class DaemonSettings:
     collectors: tuple[Address, ...]
     """In the order in which they are asked."""
     timeout: int
+    query_timeout: int
+    uses_shared_port: bool
+    most_descriptors: int
+    """0 leaves the limit as the master set it."""
+    dns_refresh: int
+    """Seconds after which the host names in ALLOW_* and DENY_* are looked up again; 0 for never."""
     pause_after_cycle: int
     read_config_before_cycle: bool
     not_responding_timeout: int
@@ -47,8 +53,13 @@ def daemon_settings_from(config: Config) -> DaemonSettings:
             min_interval=config.integer("NEGOTIATOR_MIN_INTERVAL", 0),
             cycle_delay=config.integer("NEGOTIATOR_CYCLE_DELAY", 0),
         ),
-        collectors=_collectors(config),
+        collectors=collectors_from(config),
         timeout=config.integer("NEGOTIATOR_TIMEOUT", 1),
+        query_timeout=config.integer("QUERY_TIMEOUT", 1, default=60),
+        uses_shared_port=config.boolean("NEGOTIATOR_USE_SHARED_PORT", config.boolean("USE_SHARED_PORT", True)),
+        most_descriptors=max(0, config.integer("NEGOTIATOR_MAX_FILE_DESCRIPTORS", default=0))
+        or max(0, config.integer("MAX_FILE_DESCRIPTORS", default=0)),
+        dns_refresh=config.integer("DNS_CACHE_REFRESH", 0, default=28800),
         pause_after_cycle=config.integer("INSERT_NEGOTIATOR_CYCLE_TEST_DURATION", 0),
         read_config_before_cycle=config.boolean("NEGOTIATOR_READ_CONFIG_BEFORE_CYCLE"),
         not_responding_timeout=config.integer("NEGOTIATOR_NOT_RESPONDING_TIMEOUT", 1, default=any_daemons_timeout),
@@ -59,25 +70,9 @@ def daemon_settings_from(config: Config) -> DaemonSettings:
         update_after_cycle=config.boolean("NEGOTIATOR_UPDATE_AFTER_CYCLE"),
         advertise_accounting=config.boolean("NEGOTIATOR_ADVERTISE_ACCOUNTING"),
         cycles_published=_cycles_published(config),
-        attributes=_attributes(config),
+        attributes={name: text for name, knob in attribute_knobs(config).items() if (text := config.expression(knob))},
         shutdown_conditions=tuple(filter(None, map(config.expression, ("DAEMON_SHUTDOWN", "DAEMON_SHUTDOWN_FAST")))),
     )
-
-
-def _collectors(config: Config) -> tuple[Address, ...]:
-    port = config.integer("COLLECTOR_PORT", 0, default=9618)
-    try:
-        addresses = [Address.parse(name, port) for name in config.names("COLLECTOR_HOST")]
-    except Malformed as error:
-        raise ConfigError.of("COLLECTOR_HOST", config.text("COLLECTOR_HOST"), str(error)) from None
-    preferred = (config.text("COLLECTOR_HOST_FOR_NEGOTIATOR") or config.text("FULL_HOSTNAME") or "").lower()
-
-    def is_preferred(address: Address) -> bool:
-        host = address.host.lower()
-        is_same_host = f"{host}.".startswith(f"{preferred}.") or preferred.startswith(f"{host}.")
-        return is_same_host or preferred == address.host_and_port.lower()
-
-    return tuple(sorted(addresses, key=is_preferred, reverse=True))
 
 
 def _cycles_published(config: Config) -> int:
@@ -87,10 +82,12 @@ def _cycles_published(config: Config) -> int:
     return count
 
 
-def _attributes(config: Config) -> dict[str, str]:
-    """With a local name, `<local name>_X` is read before `X`, for the lists and for the values."""
+def attribute_knobs(config: Config) -> dict[str, str]:
+    """For each attribute that the site adds to the Negotiator ad, the knob that has its value.
+
+    With a local name, `<local name>_X` is read before `X`, for the lists and for the values.
+    """
     prefix = f"{local_name}_" if (local_name := config.text("LOCALNAME")) else ""
     lists = ["NEGOTIATOR_ATTRS", "NEGOTIATOR_EXPRS", f"{prefix}NEGOTIATOR_ATTRS", f"{prefix}NEGOTIATOR_EXPRS"]
     names = [name for knob in [*lists, "SYSTEM_NEGOTIATOR_ATTRS"] for name in config.names(knob)]
-    values = {name: config.expression(prefix + name) or config.expression(name) for name in names}
-    return {name: value for name, value in values.items() if value}
+    return {name: prefix + name if config.text(prefix + name) else name for name in names}

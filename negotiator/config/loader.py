@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import secrets
 import shutil
 import subprocess
 import sys
@@ -16,11 +17,13 @@ SUBSYSTEM = "NEGOTIATOR"
 
 _TOOL = "condor_config_val"
 _TIMEOUT = 120
+# A value runs on to the line that gives its place. One that takes several lines from a macro has no other mark.
 _SETTING = re.compile(
-    r"^(?P<name>[^\s#]\S*) (?:= ?(?P<line>.*)|@=(?P<tag>\w+)\n(?P<lines>(?s:.*?))^@(?P=tag))$"
-    r"(?:\n # at: (?P<place>.*)\n # raw: ?(?P<raw>.*(?:\n #  .*)*)(?:\n # default: (?P<default>.*))?)?",
+    r"^(?P<name>[^\s#]\S*) (?:= ?(?P<value>(?s:.*?))|@=end(?P<lines>(?s:.*?))\n@end)"
+    r"\n # at: (?P<place>.*)\n # raw: ?(?P<raw>.*(?:\n #  .*)*)(?:\n # default: (?P<default>.*(?:\n #  .*)*))?",
     re.MULTILINE,
 )
+_SEPARATOR = "EXACT_NEGOTIATOR_END_OF_VALUE"
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,12 +43,25 @@ class ConfigSource:
 
     def load(self, overrides: Mapping[str, str] | None = None) -> Config:
         """`overrides` may use macros, and count as if they stood after the files."""
+        config = parse_dump(
+            self._ask(["-dump", "-expand", "-verbose"], overrides or {}), self.local_name, self.subsystem
+        )
+        # A dump indents a value of several lines anew and drops its blank lines, so those are asked for by name.
+        names = [name for name, value in config.items() if "\n" in value]
+        if not names:
+            return config
+        mark = secrets.token_hex(16)
+        arguments = [argument for name in names for argument in (name, _SEPARATOR)]
+        values = self._ask(arguments, {**(overrides or {}), _SEPARATOR: mark}).split(f"{mark}\n")
+        return config.overridden(dict(zip(names, values, strict=False)))
+
+    def _ask(self, arguments: list[str], overrides: Mapping[str, str]) -> str:
         local_name = ["-local-name", self.local_name] if self.local_name else []
-        command = [str(self.tool), "-subsystem", self.subsystem, *local_name, "-dump", "-expand", "-verbose"]
-        result = _run(command, {f"_CONDOR_{name}": value for name, value in (overrides or {}).items()})
+        command = [str(self.tool), "-subsystem", self.subsystem, *local_name, *arguments]
+        result = _run(command, {f"_CONDOR_{name}": value for name, value in overrides.items()})
         if result.returncode:
             raise ConfigError(" ".join((result.stderr or result.stdout).split()))
-        return parse_dump(result.stdout, self.local_name, self.subsystem)
+        return result.stdout
 
 
 def parse_dump(dump: str, local_name: str | None, subsystem: str = SUBSYSTEM) -> Config:
@@ -59,9 +75,9 @@ def parse_dump(dump: str, local_name: str | None, subsystem: str = SUBSYSTEM) ->
             if setting["name"].upper().startswith(prefix):
                 name = setting["name"][len(prefix) :]
                 values.pop(name, None)
-                values[name] = setting["line"] or setting["lines"] or ""
-                if setting["place"]:
-                    origins[name] = Origin(setting["place"], setting["raw"].replace("\n # ", "\n"), setting["default"])
+                values[name] = setting["value"] or setting["lines"] or ""
+                raw, default = (text and text.replace("\n # ", "\n") for text in setting.group("raw", "default"))
+                origins[name] = Origin(setting["place"], raw, default)
     return Config(values, origins)
 
 

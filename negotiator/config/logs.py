@@ -10,16 +10,10 @@ STANDARD_OUTPUT = "1>"
 SYSLOG = "SYSLOG"
 
 _DEFAULT_SIZE = "10 Mb"
-_AMOUNT = re.compile(r"([0-9]{1,18}(?:\.[0-9]*)?)\s*([a-z]*)")
-_BYTES = {"": 1, "b": 1, "bytes": 1} | {
-    letter + ending: 1024**power for power, letter in enumerate("kmgt", 1) for ending in ("", "b", "ib")
-}
-_SECONDS = {
-    word + ending: seconds
-    for words, seconds in [("s sec second", 1), ("min minute", 60), ("h hr hour", 3600), ("d day", 86400)]
-    for word in words.split()
-    for ending in ("", "s")
-} | dict.fromkeys(("w", "wk", "week", "weeks"), 604800)
+_AMOUNT = re.compile(r"\+?([0-9]{1,18}(?:\.[0-9]*)?)\s*([A-Za-z]*)")
+# By the first letter of the unit, as in stock.
+_BYTES = {letter: 1024**power for power, letter in enumerate("kmgt", 1)}
+_SECONDS = {"s": 1, "h": 3600, "d": 86400, "w": 604800}
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,13 +54,16 @@ def log_settings_from(config: Config) -> LogSettings:
 def _file(config: Config, knob: str, path: str) -> LogFileSettings:
     limit_knob = f"MAX_{knob}" if config.text(f"MAX_{knob}") else "MAX_DEFAULT_LOG"
     limit = config.text(limit_knob) or _DEFAULT_SIZE
-    found = _AMOUNT.fullmatch(limit.lower())
-    if not found or found[2] not in _BYTES | _SECONDS:
+    found = _AMOUNT.fullmatch(limit)
+    if not found:
         raise ConfigError.of(limit_knob, limit, "not a size such as 10 Mb, or a time such as 1 day")
+    amount, unit = float(found[1]), found[2].lower()
+    is_minutes = found[2] == "m" or (unit.startswith("mi") and not unit.startswith("mib"))
+    seconds = 60 if is_minutes else _SECONDS.get(unit[:1], 0)
     return LogFileSettings(
         path,
-        max_bytes=int(float(found[1]) * _BYTES.get(found[2], 0)),
-        max_seconds=int(float(found[1]) * _SECONDS.get(found[2], 0)),
+        max_bytes=0 if seconds else int(amount * _BYTES.get(unit[:1], 1)),
+        max_seconds=int(amount * seconds),
         old_files=config.integer(f"MAX_NUM_{knob}", 0, default=1),
         truncate=config.boolean(f"TRUNC_{knob}_ON_OPEN", False),
     )
@@ -74,7 +71,8 @@ def _file(config: Config, knob: str, path: str) -> LogFileSettings:
 
 def _flags(config: Config) -> frozenset[str]:
     flags = {"timestamp"} if config.boolean("LOGS_USE_TIMESTAMP", False) else set()
-    for word in " ".join(config.names("ALL_DEBUG") + config.names("NEGOTIATOR_DEBUG")).replace("|", " ").split():
+    own = config.names("NEGOTIATOR_DEBUG") or config.names("DEFAULT_DEBUG")
+    for word in " ".join(config.names("ALL_DEBUG") + own).replace("|", " ").split():
         name, _, verbosity = word.lower().lstrip("+-").removeprefix("d_").partition(":")
         named = {
             "all": {"fulldebug", "any", "pid", "cat"},

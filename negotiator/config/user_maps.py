@@ -12,7 +12,11 @@ from protocol.security.mapfile import MapFile
 class UserMaps:
     def __init__(self, config: Config) -> None:
         self.names = [name.upper() for name in config.names(MAP_NAMES)]
-        self._maps = {name: _load(config, name) for name in (GROUP_PREFIX, FACTOR_AUTHORIZATION) if name in self.names}
+        knobs = Knobs(config.text)
+        self.warnings = knobs.warnings
+        self._maps = {
+            name: _load(config, knobs, name) for name in (GROUP_PREFIX, FACTOR_AUTHORIZATION) if name in self.names
+        }
 
     def rename_submitter(self, name: str) -> str:
         """`user@domain` as `prefix.user@domain`, if GROUP_PREFIX gives the domain a prefix."""
@@ -29,11 +33,11 @@ class UserMaps:
         return self._maps[name].map("*", key) if name in self._maps else None
 
 
-def _load(config: Config, name: str) -> MapFile:
+def _load(config: Config, knobs: Knobs, name: str) -> MapFile:
     file_knob, data_knob = f"CLASSAD_USER_MAPFILE_{name}", f"CLASSAD_USER_MAPDATA_{name}"
     try:
         if path := config.text(file_knob):
-            return MapFile(Knobs(config.text), file_knob, Path(path))
-        return MapFile(Knobs(config.text), data_knob, config.text(data_knob) or "")
+            return MapFile(knobs, file_knob, Path(path))
+        return MapFile(knobs, data_knob, config.text(data_knob) or "")
     except SettingError as error:
         raise ConfigError(str(error)) from error

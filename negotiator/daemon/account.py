@@ -1,8 +1,9 @@
-"""The account that owns the daemon's files, and the name that follows from it."""
+"""The user that the daemon runs as: its rights, its limit on open files, and the name that follows from it."""
 
 import os
 import pwd
 import re
+import resource
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -44,6 +45,18 @@ def as_root() -> Iterator[None]:
         yield
     finally:
         os.seteuid(ordinary)
+
+
+def limit_descriptors(most: int) -> None:
+    """MAX_FILE_DESCRIPTORS. Without root's rights the hard limit is as far as it goes, as in stock."""
+    if not most:
+        return
+    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    try:
+        with as_root():
+            resource.setrlimit(resource.RLIMIT_NOFILE, (most, max(most, hard)))
+    except (OSError, ValueError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
 
 
 def daemon_name(config: Config) -> str:

@@ -38,16 +38,17 @@ class Listening:
         """Take the master's sockets. Lacking them, join a shared port that is running, or else open a port."""
         for descriptor in inherited.udp_descriptors if inherited else ():
             os.close(descriptor)
+        shares_port = self._state.settings.daemon.uses_shared_port
         try:
             if inherited and inherited.endpoint:
                 self._endpoint = inherited.endpoint.name
                 self._server.listen(socket.socket(fileno=inherited.endpoint.descriptor), self._endpoint)
             elif inherited and inherited.tcp_descriptors:
                 self._listen_on([socket.socket(fileno=descriptor) for descriptor in inherited.tcp_descriptors])
-            elif flags.port is None and self._uses_shared_port() and (flags.sock or self._shared_port_ad().exists()):
+            elif flags.port is None and shares_port and (flags.sock or self._shared_port_ad().exists()):
                 self._join_shared_port(flags.sock or f"negotiator_{os.getpid()}_{secrets.token_hex(2)}")
             else:
-                self._listen_on(bind_ports(self._server.security.settings.knobs, flags.port or 0))
+                self._listen_on(bind_ports(self._server.security.settings.network, flags.port or 0))
         except OSError as error:
             raise ConfigError(f"cannot listen for commands: {error}") from error
 
@@ -72,10 +73,6 @@ class Listening:
             with contextlib.suppress(OSError):
                 file.unlink()
 
-    def _uses_shared_port(self) -> bool:
-        config = self._state.settings.config
-        return config.boolean("NEGOTIATOR_USE_SHARED_PORT", config.boolean("USE_SHARED_PORT", True))
-
     def _shared_port_ad(self) -> Path:
         return Path(self._state.settings.config.text("SHARED_PORT_DAEMON_AD_FILE") or "shared_port_ad")
 
@@ -87,9 +84,7 @@ class Listening:
         self._endpoint, self._socket_file = endpoint, path
 
     def _listen_on(self, listeners: list[socket.socket]) -> None:
-        if self._state.settings.config.text("CCB_ADDRESS"):
-            log.warning("WARNING: CCB_ADDRESS reaches the negotiator only behind the shared port; set USE_SHARED_PORT")
-        self._take(published_address(self._server.security.settings.knobs, listeners))
+        self._take(published_address(self._server.security.settings.network, listeners))
         for listener in listeners:
             self._server.listen(listener)
 

@@ -22,9 +22,10 @@ import structlog
 
 from negotiator.accounting.journal import JournalError
 from negotiator.config.config import Config, ConfigError
+from negotiator.config.fallbacks import read_with_fallbacks
 from negotiator.config.loader import ConfigSource
 from negotiator.config.logs import STANDARD_ERROR, LogFileSettings, LogSettings, log_settings_from
-from negotiator.daemon.account import become_condor_user
+from negotiator.daemon.account import become_condor_user, limit_descriptors
 from negotiator.daemon.flags import Flags, parse_flags
 from negotiator.daemon.logs import Logs
 from negotiator.daemon.service import SIGNALS, Daemon
@@ -64,7 +65,9 @@ def _run(flags: Flags) -> int:
         logs.reconfigure(_first_log_settings(config), starting=True)
         logs_to_file = (config.text("NEGOTIATOR_LOG") or STANDARD_ERROR) != STANDARD_ERROR
         _announce(flags)
-        daemon = Daemon(flags, source, Settings.read(config), logs, inheritance)
+        settings = Settings.read(config)
+        limit_descriptors(settings.daemon.most_descriptors)
+        daemon = Daemon(flags, source, settings, logs, inheritance)
         if flags.background and not inheritance:
             _detach()
         # While a plan is made, a command waits this long for the interpreter after each of its system calls.
@@ -99,7 +102,7 @@ def _configure(flags: Flags) -> tuple[ConfigSource, Config]:
 def _first_log_settings(config: Config) -> LogSettings:
     """A mistake in the log's own knobs must be logged too: under the master, standard error leads nowhere."""
     try:
-        return log_settings_from(config)
+        return read_with_fallbacks(config, log_settings_from)[0]
     except ConfigError:
         return LogSettings(LogFileSettings(config.text("NEGOTIATOR_LOG") or STANDARD_ERROR))
 

@@ -11,8 +11,8 @@ import structlog
 from negotiator.accounting.accountant import Accountant
 from negotiator.accounting.journal import Journal
 from negotiator.config.config import ConfigError
+from negotiator.config.daemon import DaemonSettings
 from negotiator.config.loader import ConfigSource
-from negotiator.config.review import warnings_about
 from negotiator.daemon import commands, master
 from negotiator.daemon.account import as_root, daemon_name
 from negotiator.daemon.ads.publisher import Publisher
@@ -30,14 +30,15 @@ from negotiator.daemon.timer import CycleTimer
 from negotiator.matching.language import dialect
 from protocol.client import Client
 from protocol.collector import Collectors
-from protocol.errors import ProtocolError, SettingError
+from protocol.errors import ProtocolError, SettingError, TooOld
 from protocol.inherit import Inheritance
-from protocol.security import Security, list_secrets, read_secret
+from protocol.security import Security
 from protocol.server import CommandServer
 
 SIGNALS = (signal.SIGHUP, signal.SIGTERM, signal.SIGINT, signal.SIGQUIT)
 
 _SECONDS_TO_UNWIND = 2
+_SECONDS_TO_LOOK_AGAIN = 3600
 
 log = structlog.get_logger()
 
@@ -48,7 +49,7 @@ class Daemon:
     ) -> None:
         _require_collector(settings)
         self._flags, self._source, self._logs, self._inheritance = flags, source, logs, inheritance
-        self._security = Security(settings.config.text, as_root()(read_secret), as_root()(list_secrets))
+        self._security = Security(settings.config.text, as_root)
         if inheritance:
             self._security.inherit(inheritance)
         self._server = CommandServer(self._security)
@@ -56,7 +57,7 @@ class Daemon:
         self.state = State(daemon_name(settings.config), settings, _open_accountant(settings))
         self._timer = CycleTimer(settings.daemon.timing)
         self._runner = CycleRunner(self._client, self.state.accountant, self.state.name)
-        self._collectors = Collectors(self._client, settings.daemon.collectors, settings.daemon.timeout)
+        self._collectors = self._collectors_for(settings.daemon)
         self._publisher = Publisher(self.state, self._server, self._collectors, self.stop)
         self._listening = Listening(self._server, self.state, self._publisher.update_soon)
         self._insight = Insight(self.state, self._runner.with_whole_ads)
@@ -108,13 +109,20 @@ class Daemon:
 
     def _duties(self) -> list[Coroutine[None, None, None]]:
         duties = [self._listening.follow_address(), self._publisher.run(), self._follow_config(), self._negotiate()]
-        duties.append(follow_http_address(self.state, self._insight))
+        duties += [follow_http_address(self.state, self._insight), self._follow_host_names()]
         if self._inheritance:
             duties.append(master.keep_alive(self._client, self._inheritance, self.state))
             duties.append(master.watch(self._inheritance, self.stop))
         if self._flags.run_minutes is not None:
             duties.append(self._stop_after(self._flags.run_minutes))
         return duties
+
+    async def _follow_host_names(self) -> None:
+        """A host that ALLOW_* or DENY_* names may move to another address."""
+        while True:
+            await asyncio.sleep(self.state.settings.daemon.dns_refresh or _SECONDS_TO_LOOK_AGAIN)
+            if self.state.settings.daemon.dns_refresh:
+                await asyncio.to_thread(self._security.settings.look_up_hosts_again)
 
     async def _stop_after(self, minutes: float) -> None:
         await asyncio.sleep(60 * minutes)
@@ -141,6 +149,8 @@ class Daemon:
             self._runner.negotiator_ad = self._publisher.negotiator_ad()
             self.state.record(await self._runner.run())
             self._publisher.cycle_ended()
+        except TooOld:
+            raise  # No later cycle would fare better, so the daemon exits with this message.
         except ProtocolError as error:
             log.error(f"Aborting negotiation cycle: {error}")
         except Exception:
@@ -179,18 +189,21 @@ class Daemon:
             self._logs.reconfigure(self.state.settings.logs)
             raise
 
+    def _collectors_for(self, settings: DaemonSettings) -> Collectors:
+        return Collectors(self._client, settings.collectors, settings.timeout, settings.query_timeout)
+
     def _apply(self, settings: Settings) -> None:
         old, new, accountant = self.state.settings.daemon, settings.daemon, self.state.accountant
-        if (old.collectors, old.timeout) != (new.collectors, new.timeout):
+        if (old.collectors, old.timeout, old.query_timeout) != (new.collectors, new.timeout, new.query_timeout):
             self._collectors.close()
-            self._collectors = self._publisher.collectors = Collectors(self._client, new.collectors, new.timeout)
+            self._collectors = self._publisher.collectors = self._collectors_for(new)
         dialect.use(settings.policy.dialect)
         self._runner.reconfigure(settings.cycle, settings.policy, self._collectors)
         self.state.settings = settings
         self._timer.reconfigure(new.timing)
         accountant.journal.max_size = new.journal_size
         accountant.ledger.reconfigure(settings.rules)
-        warnings = warnings_about(settings.config, settings.policy.groups)
+        warnings = settings.warnings(self._security.settings.knobs.warnings)
         if new.journal != accountant.journal.path:
             warnings.append(f"the accountant's file changes to {new.journal} at the next restart")
         if (name := daemon_name(settings.config)) != self.state.name:

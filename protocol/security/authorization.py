@@ -1,14 +1,14 @@
 """The ALLOW_* and DENY_* lists."""
 
 import re
-import socket
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from ipaddress import IPv4Network, IPv6Network, ip_network
 
-from protocol.address import IP, parse_ip
+from protocol.address import IP
 from protocol.commands import Level
 from protocol.errors import SettingError
+from protocol.security.host_names import known_addresses_of
 from protocol.security.knobs import Knobs, split_list
 
 Network = IPv4Network | IPv6Network
@@ -20,23 +20,6 @@ _POOL_USERS = {"condor": "condor_pool", "condor_pool": "condor"}
 class Host:
     ip: IP
     names: tuple[str, ...] = ()
-
-
-def _addresses_of(name: str) -> set[IP]:
-    try:
-        found = socket.getaddrinfo(name, None, type=socket.SOCK_STREAM)
-    except (OSError, UnicodeError):
-        return set()
-    return {ip for *_, address in found if (ip := parse_ip(str(address[0])))}
-
-
-def named_host(ip: IP) -> Host:
-    """`ip` with those of its reverse names that lead back to it. Blocks on DNS."""
-    try:
-        name, aliases, _ = socket.gethostbyaddr(str(ip))
-    except (OSError, UnicodeError):
-        return Host(ip)
-    return Host(ip, tuple(name.lower() for name in (name, *aliases) if ip in _addresses_of(name)))
 
 
 def _network(text: str) -> Network | None:
@@ -83,11 +66,15 @@ class Authorization:
         if (verb, level) == ("ALLOW", Level.CLIENT) and not knobs.text("ALLOW_CLIENT"):
             return [_Entry("*", host_pattern="*")]
         knob = knobs.name_for(level, f"{verb}_{{}}_{subsystem}", f"{verb}_{{}}")
-        return [self._entry(knob, text) for text in split_list(knobs.text(knob).lower())]
+        return [self._entry(knobs, knob, text) for text in split_list(knobs.text(knob).lower())]
 
-    def _entry(self, knob: str, text: str) -> _Entry:
+    def _entry(self, knobs: Knobs, knob: str, text: str) -> _Entry:
         if text.startswith("+"):
-            raise SettingError(f"{knob} names the netgroup {text}, which this negotiator cannot read; list its members")
+            problem = f"{knob} names the netgroup {text}, which this negotiator cannot read"
+            if knob.startswith("DENY"):  # Passing over it would admit those whom the site shuts out.
+                raise SettingError(f"{problem}; list its members")
+            knobs.warn(knob, f"{problem}, so that entry admits nobody; list its members")
+            return _Entry(user="")
         if "/" in text and not _network(text):
             user, _, host = text.partition("/")
         else:
@@ -99,7 +86,7 @@ class Authorization:
         if host not in self._resolved:
             # CONDOR_HOST is often used here, and may carry a port or be a whole address.
             name = re.sub(r"(:[0-9]+)?(\?.*)?>?$", "", host.removeprefix("<")).strip("[]")
-            self._resolved[host] = tuple(map(ip_network, _addresses_of(name)))
+            self._resolved[host] = tuple(map(ip_network, known_addresses_of(name, knobs)))
         return _Entry(user, self._resolved[host])
 
     def levels(self, identity: str, host: Host) -> frozenset[Level]:

@@ -3,17 +3,15 @@
 import asyncio
 import secrets
 import time
-from collections.abc import Callable, Iterable
-from pathlib import Path
-
-import structlog
+from collections.abc import Iterable
+from contextlib import nullcontext
 
 from protocol.address import Address, parse_ip
 from protocol.commands import Level
 from protocol.inherit import Inheritance
-from protocol.security.authorization import Host, named_host
-from protocol.security.knobs import Knobs, Lookup, list_secrets, read_secret
-from protocol.security.policy import STOCK_METHODS, method_names
+from protocol.security.authorization import Host
+from protocol.security.host_names import names_of
+from protocol.security.knobs import AsRoot, Knobs, Lookup
 from protocol.security.sessions import Credential, Session, SessionCache, command_list, ready_made
 from protocol.security.settings import Settings
 from protocol.transport.peer import OUR_VERSION, parse_version
@@ -25,18 +23,9 @@ _FAMILY_LEVELS = [level for level in Level if level is not Level.CONFIG]
 
 
 class Security:
-    """`read_secret` and `list_secrets` open key and token files and their directories, as root if need be."""
-
-    def __init__(
-        self,
-        lookup: Lookup,
-        read_secret: Callable[[Path], bytes] = read_secret,
-        list_secrets: Callable[[Path], list[str]] = list_secrets,
-        subsystem: str = "NEGOTIATOR",
-    ) -> None:
-        self._files = read_secret, list_secrets
+    def __init__(self, lookup: Lookup, as_root: AsRoot = nullcontext, subsystem: str = "NEGOTIATOR") -> None:
+        self._as_root = as_root
         self._subsystem = subsystem
-        self._lacking: set[str] = set(method_names(STOCK_METHODS))
         self.accepted = SessionCache[str]()
         self.initiated = SessionCache[tuple[Address, int]]()
         self.parent_address: Address | None = None
@@ -48,11 +37,7 @@ class Security:
 
     def reconfigure(self, lookup: Lookup) -> None:
         """Take new settings and keep the sessions. After a SettingError the old settings stay."""
-        self.settings = Settings(Knobs(lookup, *self._files), self._subsystem)
-        lacking = {name for policy in self.settings.policies.values() for name in policy.lacking} - self._lacking
-        if lacking:
-            self._lacking |= lacking
-            structlog.get_logger().warning(f"Skipping unsupported authentication methods: {', '.join(sorted(lacking))}")
+        self.settings = Settings(Knobs(lookup, self._as_root), self._subsystem)
 
     def inherit(self, inheritance: Inheritance) -> None:
         """Import the sessions that the master shares with us, and with all its children."""
@@ -99,9 +84,9 @@ class Security:
         ip = parse_ip(stream.peer.address.host)
         assert ip, "a connected socket has an IP address"
         settings = self.settings
-        host = await asyncio.to_thread(named_host, ip) if settings.authorization.needs_host_names else Host(ip)
+        names = await asyncio.to_thread(names_of, ip, settings.knobs) if settings.authorization.needs_host_names else ()
         return frozenset(
             level
-            for level in settings.authorization.levels(credential.identity, host) & credential.scope
+            for level in settings.authorization.levels(credential.identity, Host(ip, names)) & credential.scope
             if settings.policies[level].accepts(credential.method, stream.framer.encrypted)
         )

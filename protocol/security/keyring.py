@@ -11,6 +11,8 @@ import structlog
 from protocol.errors import SettingError
 from protocol.security.knobs import Knobs
 
+_REVOCATION_KNOBS = ("SEC_TOKEN_REVOCATION_EXPR", "SEC_TOKEN_BLACKLIST_EXPR")  # The second is the old name.
+
 
 def _unscrambled(data: bytes) -> bytes:
     return bytes(byte ^ mask for byte, mask in zip(data, cycle(b"\xde\xad\xbe\xef")))
@@ -27,7 +29,8 @@ class Keyring:
         self.trust_domain = knobs.text("TRUST_DOMAIN")
         self._pool_key_is_password = knobs.flag("SEC_TOKEN_POOL_SIGNING_KEY_IS_PASSWORD", False)
         self._max_age = knobs.integer("SEC_TOKEN_MAX_AGE", 0)
-        self._revocation = knobs.text("SEC_TOKEN_REVOCATION_EXPR")
+        self._revocation_knob = next(filter(knobs.text, _REVOCATION_KNOBS), _REVOCATION_KNOBS[0])
+        self._revocation = knobs.text(self._revocation_knob)
         if self._revocation:
             self._revoked({})
 
@@ -72,7 +75,7 @@ class Keyring:
         if self._max_age > 0 and not issued >= time.time() - self._max_age:
             return "it is older than SEC_TOKEN_MAX_AGE"
         if self._revocation and self._revoked(claims):
-            return "SEC_TOKEN_REVOCATION_EXPR revokes it"
+            return f"{self._revocation_knob} revokes it"
         return None
 
     def _revoked(self, claims: Mapping[str, object]) -> bool:
@@ -81,7 +84,7 @@ class Keyring:
         try:
             expression = classad2.ExprTree(self._revocation)
         except classad2.ClassAdException:
-            raise SettingError(f"SEC_TOKEN_REVOCATION_EXPR does not parse: {self._revocation!r}") from None
+            raise SettingError(f"{self._revocation_knob} does not parse: {self._revocation!r}") from None
         scalars = {name: value for name, value in claims.items() if name and isinstance(value, str | int | float)}
         try:
             return expression.eval(classad2.ClassAd(scalars)) is not False

@@ -4,28 +4,19 @@ import errno
 import os
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from protocol.commands import Level
-from protocol.errors import SettingError
+from protocol.errors import SettingError, SettingWarning
 
 Lookup = Callable[[str], str | None]
+AsRoot = Callable[[], AbstractContextManager[None]]
+"""Gives root's rights for a block, where the process has them: to read keys, and to bind ports below 1024."""
 
 _TRUE = ("true", "t", "yes", "1")
 _FALSE = ("false", "f", "no", "0")
-
-
-def read_secret(path: Path) -> bytes:
-    """A key or token file. One that others can read is no secret, and stock daemons refuse it too."""
-    with open(path, "rb") as file:
-        if os.fstat(file.fileno()).st_mode & 0o077:
-            raise PermissionError(errno.EACCES, "it is open to group or others; chmod it to 0600", str(path))
-        return file.read()
-
-
-def list_secrets(directory: Path) -> list[str]:
-    return os.listdir(directory)
 
 
 def split_list(text: str | None) -> list[str]:
@@ -35,8 +26,12 @@ def split_list(text: str | None) -> list[str]:
 @dataclass(frozen=True, slots=True)
 class Knobs:
     lookup: Lookup
-    read_secret: Callable[[Path], bytes] = read_secret
-    list_secrets: Callable[[Path], list[str]] = list_secrets
+    as_root: AsRoot = nullcontext
+    warnings: list[SettingWarning] = field(default_factory=list)
+    """Mistakes that the readers of these knobs have passed over, as stock does."""
+
+    def warn(self, knob: str, text: str) -> None:
+        self.warnings.append(SettingWarning(knob, text))
 
     def text(self, name: str) -> str:
         return (self.lookup(name) or "").strip()
@@ -75,10 +70,18 @@ class Knobs:
         names = [pattern.format(link) for link in [*chain, "DEFAULT"] for pattern in patterns]
         return next(filter(self.text, names), names[-1])
 
+    def read_secret(self, path: Path) -> bytes:
+        """A key or token file. One that others can read is no secret, and stock daemons refuse it too."""
+        with self.as_root(), open(path, "rb") as file:
+            if os.fstat(file.fileno()).st_mode & 0o077:
+                raise PermissionError(errno.EACCES, "it is open to group or others; chmod it to 0600", str(path))
+            return file.read()
+
     def secrets_in(self, directory: str) -> list[Path]:
         """The files of a directory of keys or tokens, in order, less editors' and packagers' leftovers."""
         try:
-            names = sorted(self.list_secrets(Path(directory))) if directory else []
+            with self.as_root():
+                names = sorted(os.listdir(directory)) if directory else []
         except OSError:
             return []
         return [Path(directory, name) for name in names if not self.is_leftover(name)]

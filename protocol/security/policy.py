@@ -37,7 +37,6 @@ class Policy:
     integrity: Wish
     negotiation: Wish
     methods: tuple[str, ...]
-    lacking: tuple[str, ...]  # methods that the configuration names and we do not have
     session_duration: int
     session_lease: int
     timeout: int
@@ -74,7 +73,6 @@ def read_policy(knobs: Knobs, level: Level) -> Policy:
         integrity=wish("INTEGRITY"),
         negotiation=wish("NEGOTIATION", Wish.PREFERRED),
         methods=tuple(name for name in named if name in METHOD_BITS),
-        lacking=tuple(name for name in named if name not in METHOD_BITS),
         session_duration=knobs.integer(knob("SESSION_DURATION"), 86400),
         session_lease=knobs.integer(knob("SESSION_LEASE"), 3600),
         timeout=max(knobs.integer(knob("AUTHENTICATION_TIMEOUT"), 20), 0) or 20,
@@ -84,6 +82,11 @@ def read_policy(knobs: Knobs, level: Level) -> Policy:
             f"{knob('AUTHENTICATION_METHODS')} allows only {', '.join(named)}, which this negotiator lacks; "
             "add one of IDTOKENS, FS, SSL or PASSWORD, here and on the collector and schedds"
         )
+    # A list that holds all of stock's own says nothing about which of those the site uses.
+    by_default = method_names(STOCK_METHODS) if set(named) >= set(method_names(STOCK_METHODS)) else []
+    if lacking := [name for name in named if name not in METHOD_BITS and name not in by_default]:
+        methods_knob = knob("AUTHENTICATION_METHODS")
+        knobs.warn(methods_knob, f"{methods_knob} lists {', '.join(lacking)}, which this negotiator lacks and skips")
     ciphers = split_list(knobs.text(knob("CRYPTO_METHODS")).upper() or "AES")
     if level in _NEEDED_LEVELS and "AES" not in ciphers and max(policy.encryption, policy.integrity) != Wish.NEVER:
         raise SettingError(f"{knob('CRYPTO_METHODS')} leaves out AES, the only cipher this negotiator has; add AES")

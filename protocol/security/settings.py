@@ -1,4 +1,4 @@
-"""Everything that the configuration says about security, read and checked in one go."""
+"""Everything that the configuration says about security and the network, read and checked in one go."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -11,6 +11,7 @@ from protocol.security.knobs import Knobs
 from protocol.security.mapfile import MapFile
 from protocol.security.policy import read_policy
 from protocol.security.sessions import Credential
+from protocol.transport.network import network_settings_from
 
 
 class Settings:
@@ -33,10 +34,15 @@ class Settings:
         self.use_default_cas = {
             role: knobs.flag(f"AUTH_SSL_{role}_USE_DEFAULT_CAS", True) for role in ("CLIENT", "SERVER")
         }
+        self.network = network_settings_from(knobs, subsystem)
         self.map_file = None
         if path := knobs.text("CERTIFICATE_MAPFILE"):
             literal_keys = knobs.flag("CERTIFICATE_MAPFILE_ASSUME_HASH_KEYS", False)
             self.map_file = MapFile(knobs, "CERTIFICATE_MAPFILE", Path(path), literal_keys)
+
+    def look_up_hosts_again(self) -> None:
+        """Blocks on the DNS."""
+        self.authorization = Authorization(replace(self.knobs, warnings=[]), self.subsystem)
 
     def qualified(self, user: str) -> str:
         return user if "@" in user else f"{user}@{self.uid_domain}"

@@ -3,10 +3,11 @@ from contextlib import ExitStack
 import pytest
 
 from protocol.address import Address
-from protocol.errors import Malformed, SettingError
+from protocol.errors import Malformed
 from protocol.inherit import Endpoint, take_inheritance
 from protocol.security.knobs import Knobs
 from protocol.transport.dial import routes
+from protocol.transport.network import network_settings_from
 from protocol.transport.ports import bind_ports, published_address
 
 
@@ -49,16 +50,12 @@ async def test_routes_go_from_widely_reachable_to_loopback(knobs, ports):
 
 def test_our_own_port_is_published_without_udp():
     knobs = Knobs({"IPV4_ADDRESS": "127.0.0.1", "BIND_ALL_INTERFACES": "false", "FULL_HOSTNAME": "cm"}.get)
+    network = network_settings_from(knobs)
     with ExitStack() as stack:
-        listeners = list(map(stack.enter_context, bind_ports(knobs)))
+        listeners = list(map(stack.enter_context, bind_ports(network)))
         port = listeners[0].getsockname()[1]
 
-        assert str(published_address(knobs, listeners)) == f"<127.0.0.1:{port}?addrs=127.0.0.1-{port}&noUDP&alias=cm>"
-
-
-def test_a_port_range_that_is_upside_down_is_named():
-    with pytest.raises(SettingError, match="IN_LOWPORT"):
-        bind_ports(Knobs({"IPV4_ADDRESS": "127.0.0.1", "IN_LOWPORT": "9", "IN_HIGHPORT": "8"}.get))
+        assert str(published_address(network, listeners)) == f"<127.0.0.1:{port}?addrs=127.0.0.1-{port}&noUDP&alias=cm>"
 
 
 def test_the_masters_variables_are_read_and_removed():

@@ -27,10 +27,10 @@ class ConfigValues:
 
     async def _value(self, stream: Stream) -> None:
         name = (await stream.receive()).string()
-        await stream.send(self._state.settings.config.text(name) or "Not defined")
+        await stream.send(self._state.settings.as_written.text(name) or "Not defined")
 
     async def _value_or_listing(self, stream: Stream) -> None:
-        name, config = (await stream.receive()).string(), self._state.settings.config
+        name, config = (await stream.receive()).string(), self._state.settings.as_written
         await stream.send(*(_listing(config, name) if name.startswith("?") else _details(config, name)))
 
 

@@ -4,8 +4,6 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-import structlog
-
 from negotiator.config.config import Config, ConfigError
 from negotiator.config.user_maps import UserMaps
 
@@ -104,6 +102,4 @@ def _match_expressions(config: Config) -> dict[str, str]:
     for knob in config.names("NEGOTIATOR_MATCH_EXPRS"):
         if text := config.expression(knob):
             attributes[_MATCH_EXPRESSION_PREFIX + knob.removeprefix(_MATCH_EXPRESSION_PREFIX)] = text
-        else:
-            structlog.get_logger().warning(f"NEGOTIATOR_MATCH_EXPRS names {knob}, which is not defined")
     return attributes

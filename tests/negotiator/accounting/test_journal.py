@@ -89,9 +89,11 @@ def test_a_bad_record_in_the_middle_names_its_line_and_leaves_the_file(path, lin
 
 def test_a_second_copy_cannot_open_the_file_until_the_first_lets_go(path):
     first = open_accountant(path)
-    first.save()
-    with pytest.raises(JournalError, match="another negotiator"):
-        open_accountant(path)
+    for _ in ("before the first compaction", "after it", "after an appending"):
+        with pytest.raises(JournalError, match="another negotiator"):
+            open_accountant(path)
+        first.save()
+    assert list(path.parent.iterdir()) == [path]
     first.journal.close()
     assert open_accountant(path).ledger.names() == ["<none>"]
 

@@ -1,15 +1,5 @@
-import pytest
-import structlog
-
 from negotiator.cli.check_config import examine
 from negotiator.config.config import Config
-
-
-@pytest.fixture(autouse=True)
-def restored_logging():
-    before = structlog.get_config()
-    yield
-    structlog.configure(**before)
 
 
 def test_what_the_daemon_would_log_is_a_warning_once_and_is_not_printed(capsys):
@@ -18,7 +8,7 @@ def test_what_the_daemon_would_log_is_a_warning_once_and_is_not_printed(capsys):
     findings = examine(Config(knobs | {"NEGOTIATOR_INTERVAL": "soon"}))
 
     assert findings.warnings == [
-        "Skipping unsupported authentication methods: MUNGE",
+        "SEC_DEFAULT_AUTHENTICATION_METHODS lists MUNGE, which this negotiator lacks and skips",
         "NEGOTIATOR_MATCH_EXPRS names Site, which is not defined",
     ]
     assert capsys.readouterr().out == ""

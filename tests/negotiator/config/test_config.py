@@ -68,16 +68,13 @@ A = plain
  # at: /etc/condor/condor_config, line 3
  # raw: $(B)
  # default: other
-EMPTY =\x20
-LONG @=end
-   x &&
-   y = 2
-@end
-NEGOTIATOR.B = subsystem
-NEGOTIATOR.C = subsystem
-SCHEDD.D = another daemon
-second.b = local
-"""
+""" + "".join(
+    f"{setting}\n # at: somewhere\n # raw: unknown\n"
+    for setting in (
+        *("EMPTY = ", "LONG @=end\n   x &&\n   y = 2\n@end", "FROM_MACRO = x &&\ny = 2"),
+        *("NEGOTIATOR.B = subsystem", "NEGOTIATOR.C = subsystem", "SCHEDD.D = another daemon", "second.b = local"),
+    )
+)
 
 
 def test_a_dump_gives_values_and_origins_and_the_local_name_wins():
@@ -86,6 +83,7 @@ def test_a_dump_gives_values_and_origins_and_the_local_name_wins():
         *("plain", None, "local", "subsystem", None, None)
     ]
     assert config.text("LONG") == "x &&\n   y = 2"
+    assert config.text("FROM_MACRO") == "x &&\ny = 2"
     assert config.origin("a") == Origin("/etc/condor/condor_config, line 3", "$(B)", "other")
     assert parse_dump(DUMP, None).text("B") == "subsystem"
 
@@ -111,7 +109,16 @@ def test_the_preferred_collector_is_asked_first(preferred):
 
 @pytest.mark.parametrize(
     ("limit", "size", "seconds"),
-    [("1000", 1000, 0), ("10 Mb", 10 << 20, 0), ("1.5G", 3 << 29, 0), ("2 days", 0, 172800), ("0", 0, 0)],
+    [
+        ("1000", 1000, 0),
+        ("10 Mb", 10 << 20, 0),
+        ("1.5G", 3 << 29, 0),
+        ("2 days", 0, 172800),
+        ("0", 0, 0),
+        ("10m", 0, 600),
+        ("2 MiB", 2 << 20, 0),
+        ("3 kilobytes", 3 << 10, 0),
+    ],
 )
 def test_a_log_is_limited_by_size_or_by_time(limit, size, seconds):
     main = log_settings_from(Config({"MAX_NEGOTIATOR_LOG": limit})).main
@@ -149,6 +156,22 @@ def test_a_delegate_may_set_the_factors_of_its_prefixes_only():
     assert not maps.may_set_factor("other@x", "chem.ann@x")
 
 
-def test_a_missing_map_file_names_its_knob():
-    with pytest.raises(ConfigError, match="CLASSAD_USER_MAPFILE_GROUP_PREFIX"):
-        UserMaps(Config(MAPS | {"CLASSAD_USER_MAPFILE_GROUP_PREFIX": "/no/such/file"}))
+def test_a_missing_map_file_gives_nobody_a_right_and_is_named():
+    maps = UserMaps(Config(MAPS | {"CLASSAD_USER_MAPFILE_PRIORITY_FACTOR_AUTHORIZATION": "/no/such/file"}))
+
+    assert not maps.may_set_factor("boss@x", "chem.ann@x")
+    assert [knob for knob, _ in maps.warnings] == ["CLASSAD_USER_MAPFILE_PRIORITY_FACTOR_AUTHORIZATION"]
+
+
+def test_a_comment_in_an_expression_ends_with_its_line():
+    text = 'Old // for an hour\n && Url != "http://x" /* a // b */\n // but never\n && !Exempt'
+    assert Config({"X": text}).expression("X") == 'Old && Url != "http://x" /* a // b */ && !Exempt'
+
+
+def test_default_debug_applies_where_the_negotiator_has_no_flags():
+    assert log_settings_from(Config({"DEFAULT_DEBUG": "D_PID"})).flags == {"pid"}
+    assert log_settings_from(Config({"DEFAULT_DEBUG": "D_PID", "NEGOTIATOR_DEBUG": "D_MATCH"})).flags == {"match"}
+
+
+def test_without_collector_host_the_older_knobs_name_the_collector():
+    assert daemon_settings_from(Config({"CM_IP_ADDR": "10.0.0.1"})).collectors[0].host == "10.0.0.1"

@@ -49,7 +49,7 @@ async def delete_user(sender, address, command=Command.DELETE_USER, **options):
 
 
 async def connection(server):
-    return await dial(server.address, server.security.settings.knobs, TIMEOUT)
+    return await dial(server.address, server.security.settings.network, TIMEOUT)
 
 
 def token_holder(server, folder, **claims):
@@ -153,7 +153,7 @@ async def test_a_recorded_connection_cannot_be_played_again(server, changes, ask
         Command=int(Command.DELETE_USER), UseSession="YES", Sid=session.id, ResumeResponse=asks_for_our_nonce
     )
     async with relay(server.address) as (address, packets):
-        with await dial(address, server.security.settings.knobs, TIMEOUT) as stream:
+        with await dial(address, server.security.settings.network, TIMEOUT) as stream:
             await stream.send(Command.DC_AUTHENTICATE, request)
             if asks_for_our_nonce:
                 await stream.receive()

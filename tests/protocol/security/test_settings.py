@@ -83,7 +83,7 @@ def test_the_two_names_of_the_pool_user_stand_for_each_other():
         ("SEC_DEFAULT_SESSION_DURATION", "a day", "a number"),
         ("SEC_USE_FAMILY_SESSION", "perhaps", "true or false"),
         ("SEC_TOKEN_REVOCATION_EXPR", "jti ==", "does not parse"),
-        ("CERTIFICATE_MAPFILE", "/nonexistent", "No such file"),
+        ("SEC_TOKEN_BLACKLIST_EXPR", "jti ==", "does not parse"),
         ("DENY_WRITE", "+staff", "list its members"),
     ],
 )
@@ -131,9 +131,32 @@ def test_a_map_file_is_read_as_people_save_it(tmp_path):
 
 
 @pytest.mark.parametrize("line", ["SSL ann", "SSL /(/ ann"])
-def test_a_bad_line_of_a_map_is_named(line):
-    with pytest.raises(SettingError, match="MAP: line 2"):
-        MapFile(Knobs({}.get), "MAP", f"# users\n{line}")
+def test_a_line_of_a_map_that_stock_passes_over_is_named_and_the_others_count(line):
+    knobs = Knobs({}.get)
+
+    assert MapFile(knobs, "MAP", f"# users\n{line}\nSSL bob b").map("SSL", "bob") == "b"
+    assert [text[:26] for _, text in knobs.warnings] == ["MAP: line 2 is passed over"]
+
+
+def test_a_pattern_that_only_stock_can_read_is_refused_because_a_later_line_would_take_its_place():
+    with pytest.raises(SettingError, match="MAP: line 1"):
+        MapFile(Knobs({}.get), "MAP", "SSL /\\Qbanned\\E/ nobody\nSSL /.*/ trusted")
+
+
+def test_pcres_classes_and_named_groups_are_read():
+    users = MapFile(Knobs({}.get), "MAP", r"SSL /^(?<user>[[:alpha:]]+)[[:digit:]]\z/ \1")
+    assert [users.map("SSL", name) for name in ("ann7", "a]7")] == ["ann", None]
+
+
+def test_an_absent_map_file_maps_nobody():
+    settings = security(CERTIFICATE_MAPFILE="/nonexistent").settings
+
+    assert settings.mapped_user("SSL", "/CN=ann") is None
+    assert "/nonexistent is passed over and maps nobody: No such file" in settings.knobs.warnings[0].text
+
+
+def test_a_netgroup_admits_nobody_and_the_other_entries_count():
+    assert [levels(ALLOW_READ=entries) for entries in ("+staff", "+staff, ann@pool")] == [set(), {"READ"}]
 
 
 def test_frequent_ads_share_an_administration_key_for_a_minute(monkeypatch):
