@@ -1,9 +1,12 @@
-"""The two ClassAd user maps that steer the negotiator."""
+"""The two user maps that the negotiator itself consults, without any expression.
 
-from pathlib import Path
+GROUP_PREFIX puts a domain's submitters in a group. PRIORITY_FACTOR_AUTHORIZATION says who may set whose factor.
+"""
 
 from negotiator.config.config import Config, ConfigError
+from negotiator.config.dialect import MAP_DATA
 from negotiator.config.knobs import FACTOR_AUTHORIZATION, GROUP_PREFIX, MAP_NAMES
+from negotiator.config.map_files import source_knob, with_map_files
 from protocol.errors import SettingError
 from protocol.security.knobs import Knobs
 from protocol.security.mapfile import MapFile
@@ -14,8 +17,9 @@ class UserMaps:
         self.names = [name.upper() for name in config.names(MAP_NAMES)]
         knobs = Knobs(config.text)
         self.warnings = knobs.warnings
+        whole = with_map_files(config, self.warnings.append)
         self._maps = {
-            name: _load(config, knobs, name) for name in (GROUP_PREFIX, FACTOR_AUTHORIZATION) if name in self.names
+            name: _load(whole, knobs, name) for name in (GROUP_PREFIX, FACTOR_AUTHORIZATION) if name in self.names
         }
 
     def rename_submitter(self, name: str) -> str:
@@ -34,10 +38,8 @@ class UserMaps:
 
 
 def _load(config: Config, knobs: Knobs, name: str) -> MapFile:
-    file_knob, data_knob = f"CLASSAD_USER_MAPFILE_{name}", f"CLASSAD_USER_MAPDATA_{name}"
+    by_prefix = config.boolean(f"CLASSAD_USER_MAP_PREFIX_{name}", False)
     try:
-        if path := config.text(file_knob):
-            return MapFile(knobs, file_knob, Path(path))
-        return MapFile(knobs, data_knob, config.text(data_knob) or "")
+        return MapFile(knobs, source_knob(config, name), config.text(MAP_DATA + name) or "", by_prefix=by_prefix)
     except SettingError as error:
         raise ConfigError(str(error)) from error

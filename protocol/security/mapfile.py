@@ -51,13 +51,18 @@ class MapFile:
     """The map in `source`, a file or the text itself, as the setting `knob` gave it.
 
     With `literal_keys` only a principal between slashes is a regular expression; without, every one is.
+    With `by_prefix` none is: a principal stands for every name that begins with it, and the longest wins.
     As in stock, a file or a line that cannot be read maps nobody; `knobs` is given a warning for each.
     """
 
-    def __init__(self, knobs: Knobs, knob: str, source: Path | str, literal_keys: bool = True) -> None:
+    def __init__(
+        self, knobs: Knobs, knob: str, source: Path | str, literal_keys: bool = True, by_prefix: bool = False
+    ) -> None:
         self._knobs, self._knob = knobs, knob
-        self._literal_keys = literal_keys
+        self._literal_keys, self._by_prefix = literal_keys, by_prefix
         self._rules = list(self._read(source, may_include=True))
+        if by_prefix:
+            self._rules.sort(key=lambda rule: -len(rule.principal.pattern))
 
     def _read(self, source: Path | str, may_include: bool) -> Iterator[_Rule]:
         try:
@@ -86,6 +91,8 @@ class MapFile:
             return [target]
 
     def _principal(self, word: str, place: str) -> re.Pattern[str] | None:
+        if self._by_prefix:
+            return re.compile(rf"\A{re.escape(_unquoted(word))}")
         slashed = re.fullmatch("/(.*)/([iU]*)", word) if self._literal_keys else None
         if self._literal_keys and not slashed:
             return re.compile(rf"\A{re.escape(_unquoted(word))}\Z")

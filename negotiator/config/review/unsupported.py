@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from negotiator.config.config import Config, ConfigError
-from negotiator.config.knobs import FACTOR_AUTHORIZATION, GROUP_PREFIX, MAP_NAMES, WITHOUT_MEANING
+from negotiator.config.knobs import WITHOUT_MEANING
 from negotiator.config.review.expressions import ABOUT_A_MATCH, ABOUT_ONE_AD
 from negotiator.matching.language.syntax import Form, ParseError, parse
 from protocol.errors import SettingWarning
@@ -22,7 +22,8 @@ UNSUPPORTED = {
     "USE_VOMS_ATTRIBUTES": "a client is known by its certificate's subject alone",
     "SEC_ACCEPT_CAPABILITY_TOKENS": "use tokens that name a user",
     "FS_ALLOW_UNSAFE": "a client must make a directory, as every current release does",
-    "CLASSAD_USER_PYTHON_MODULES": "a call of such a function is an error",
+    "CLASSAD_USER_LIBS": "a function that it adds gives `error` in the negotiator's expressions",
+    "CLASSAD_USER_PYTHON_MODULES": "a function that it adds gives `error` in the negotiator's expressions",
     "NEGOTIATOR_SUPER_ADDRESS_FILE": "administrators use the ordinary command port",
 }
 """Each with what holds instead. A knob asks for the feature unless it is empty or false."""
@@ -44,7 +45,6 @@ def warnings(config: Config) -> Iterator[SettingWarning]:
     for knob, reason in WITHOUT_MEANING.items():
         if config.text(knob) and not _is_default(config, knob):
             yield SettingWarning(knob, f"{knob} = {config.text(knob)} has no meaning here: {reason}")
-    yield from _unread_user_maps(config)
     for knob, instead in _features(config):
         yield SettingWarning(knob, f"{knob} = {config.text(knob)} is not supported: {instead}")
     yield from _of_old_releases(config)
@@ -63,15 +63,6 @@ def _is_off(config: Config, knob: str) -> bool:
         return not config.boolean(knob, True)
     except ConfigError:
         return False
-
-
-def _unread_user_maps(config: Config) -> Iterator[SettingWarning]:
-    for name in config.names(MAP_NAMES):
-        if name.upper() not in (GROUP_PREFIX, FACTOR_AUTHORIZATION):
-            problem = "userMap() finds nothing in the negotiator's expressions"
-            yield SettingWarning(MAP_NAMES, f"the user map {name} is not loaded: {problem}")
-        elif config.text(knob := f"CLASSAD_USER_MAP_PREFIX_{name}"):
-            yield SettingWarning(knob, f"{knob} is ignored: write a key that is a prefix as /^prefix/")
 
 
 def _features(config: Config) -> Iterator[tuple[str, str]]:

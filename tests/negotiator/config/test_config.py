@@ -175,3 +175,19 @@ def test_default_debug_applies_where_the_negotiator_has_no_flags():
 
 def test_without_collector_host_the_older_knobs_name_the_collector():
     assert daemon_settings_from(Config({"CM_IP_ADDR": "10.0.0.1"})).collectors[0].host == "10.0.0.1"
+
+
+def test_user_maps_that_map_nobody_are_named():
+    config = Config(
+        {"NEGOTIATOR_CLASSAD_USER_MAP_NAMES": "GROUP_PREFIX Sites", "CLASSAD_USER_MAPFILE_Sites": "/no/such"}
+    )
+    empty, absent = (text for _, text in UserMaps(config).warnings)
+
+    assert empty.startswith("the user map GROUP_PREFIX is empty")
+    assert absent == "the user map Sites lacks /no/such: No such file or directory"
+
+
+def test_in_a_map_of_prefixes_the_longest_wins():
+    knobs = {"CLASSAD_USER_MAP_PREFIX_GROUP_PREFIX": "true", "CLASSAD_USER_MAPDATA_GROUP_PREFIX": "* ce a\n* cern. b"}
+    renamed = map(UserMaps(Config(MAPS | knobs)).rename_submitter, ["u@cern.ch", "u@cea.fr", "u@nice.fr"])
+    assert list(renamed) == ["b.u@cern.ch", "a.u@cea.fr", "u@nice.fr"]

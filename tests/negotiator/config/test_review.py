@@ -37,19 +37,6 @@ def test_a_quota_for_an_unknown_group():
     ]
 
 
-def test_user_maps_that_map_nobody_are_named():
-    knobs = {"CLASSAD_USER_MAPFILE_Sites": "/no/such", "CLASSAD_USER_MAP_PREFIX_GROUP_PREFIX": "true"}
-    empty, absent, prefix = warnings(NEGOTIATOR_CLASSAD_USER_MAP_NAMES="GROUP_PREFIX Sites", **knobs)
-    assert empty.startswith("the user map GROUP_PREFIX is empty")
-    assert absent == "userMap() finds nothing of /no/such in the map Sites: No such file or directory"
-    assert prefix.startswith("CLASSAD_USER_MAP_PREFIX_GROUP_PREFIX is ignored")
-
-
-def test_libraries_of_functions_are_named():
-    (warning,) = warnings(CLASSAD_USER_LIBS="/lib/site.so")
-    assert warning.startswith("CLASSAD_USER_LIBS is not supported")
-
-
 def test_a_missing_parent():
     assert warnings(GROUP_NAMES="a.b", GROUP_QUOTA_a__b="1") == [
         "group a.b is ignored: its parent a is missing from GROUP_NAMES"
