@@ -25,7 +25,7 @@ from negotiator.matching.language.external import Formulas
 from negotiator.matchmaker.matchmaker import Matchmaker, Patience
 from negotiator.planning.values.policy import Policy
 from negotiator.planning.values.slots import read_slot
-from negotiator.planning.values.snapshot import Queue, Request, Snapshot
+from negotiator.planning.values.snapshot import PRIORITY_ATTRIBUTES, Queue, Request, Snapshot
 from protocol.ad import Ad
 from protocol.address import Address
 from protocol.collector import Collectors
@@ -34,7 +34,7 @@ from protocol.errors import ProtocolError
 
 _NAMED_KNOB = re.compile(r"GROUP_.*|.*_LIMIT|CONCURRENCY_LIMIT_DEFAULT_.*|CLASSAD_USER_MAP.*", re.IGNORECASE)
 _IDS = ("ClusterId", "ProcId")
-_ALWAYS_SIGNIFICANT = ("Requirements", "Rank", "ConcurrencyLimits", "WantPslotPreemption")
+_ALWAYS_SIGNIFICANT = ("Requirements", "Rank", "ConcurrencyLimits", "WantPslotPreemption", *PRIORITY_ATTRIBUTES)
 
 
 class Survey(NamedTuple):
@@ -61,8 +61,8 @@ async def survey(pool_client: PoolClient, negotiator_name: str | None, tell: Pro
     jobs, failures = await _idle_jobs(pool_client, submitters, settings.job_constraint, attributes)
     requests = [request for queue, each in jobs.items() for request in _runs(queue, each)]
     matchmaker, now = Matchmaker(ledger), int(time.time())
-    matchmaker.observe(slots, requests, renewed=(), now=now, patience=Patience())
-    return Survey(matchmaker.snapshot(unavailable=(), now=now), config, failures)
+    matchmaker.observe(slots, renewed=(), now=now, patience=Patience())
+    return Survey(matchmaker.snapshot(requests, claim_ids={}, now=now), config, failures)
 
 
 def _checked(config: Config) -> Config:

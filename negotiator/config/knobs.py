@@ -81,6 +81,9 @@ STOCK_DEFAULTS = {
     "NEGOTIATOR_DEPTH_FIRST": "false",
     "NEGOTIATOR_NUM_THREADS": "1",
     "STRICT_CLASSAD_EVALUATION": "false",
+    "CLAIM_PARTITIONABLE_LEFTOVERS": "",
+    "MODIFY_REQUEST_EXPR_REQUESTCPUS": "quantize(RequestCpus,{1})",
+    "MODIFY_REQUEST_EXPR_REQUESTMEMORY": "quantize(RequestMemory,{128})",
     # Preemption
     "NEGOTIATOR_CONSIDER_PREEMPTION": "true",
     "NEGOTIATOR_CONSIDER_EARLY_PREEMPTION": "false",
@@ -117,6 +120,8 @@ STOCK_DEFAULTS = {
 """Empty where there is no default, or where it comes from another knob. `<...>` stands for a name."""
 
 OWN_DEFAULTS = {
+    "NEGOTIATOR_CLAIM_LEASE": "60",
+    "NEGOTIATOR_REFILL_INTERVAL": "0.25",
     "NEGOTIATOR_SINGLE_JOB_MATCHES": "true",
     "NEGOTIATOR_FOLLOW_UP_TIME": "60",
     "NEGOTIATOR_MATCH_TIMEOUT": "120",

@@ -5,11 +5,12 @@ from fractions import Fraction
 from negotiator.config.config import Config, ConfigError
 from negotiator.config.dialect import dialect_from
 from negotiator.config.knobs import DEFAULTS
-from negotiator.planning.values.policy import Capacities, Policy, Preemption, Ranking, Weighing
+from negotiator.planning.values.policy import Capacities, Cutting, Policy, Preemption, Ranking, Weighing
 from negotiator.shares.amounts import Amount, simplest
 from negotiator.shares.groups import ROOT, Group, GroupTree
 
 _PREFIX_DEFAULT = "concurrency_limit_default_"
+_ROUNDED = ("cpus", "memory")
 
 
 def policy_from(config: Config) -> Policy:
@@ -17,10 +18,10 @@ def policy_from(config: Config) -> Policy:
         dialect=dialect_from(config),
         groups=_groups(config),
         oversubscribe=config.boolean("NEGOTIATOR_ALLOW_QUOTA_OVERSUBSCRIPTION"),
-        group_sort=_group_sort(config),
+        group_sort=_unless_default(config, "GROUP_SORT_EXPR"),
         ignore_user_priorities=config.boolean("NEGOTIATOR_IGNORE_USER_PRIORITIES"),
         global_job_priorities=config.boolean("USE_GLOBAL_JOB_PRIOS"),
-        single_job_matches=config.boolean("NEGOTIATOR_SINGLE_JOB_MATCHES"),
+        restrict_matches=config.boolean("NEGOTIATOR_SINGLE_JOB_MATCHES"),
         pool_size_constraint=config.expression("NEGOTIATOR_SLOT_POOLSIZE_CONSTRAINT")
         or config.expression("GROUP_DYNAMIC_MACH_CONSTRAINT"),
         match_working_cm_slots=config.boolean("MATCH_WORKING_CM_SLOTS"),
@@ -30,6 +31,7 @@ def policy_from(config: Config) -> Policy:
             forced=config.boolean("FORCE_NEGOTIATOR_SLOT_WEIGHT"),
             discount_suspended=config.boolean("NEGOTIATOR_DISCOUNT_SUSPENDED_RESOURCES"),
         ),
+        cutting=_cutting(config),
         ranking=Ranking(
             pre_job=config.expression("NEGOTIATOR_PRE_JOB_RANK"),
             post_job=config.expression("NEGOTIATOR_POST_JOB_RANK"),
@@ -63,9 +65,17 @@ def _within(config: Config, knob: str, most: int | None) -> Fraction | None:
     return value
 
 
-def _group_sort(config: Config) -> str | None:
-    text = config.expression("GROUP_SORT_EXPR")
-    is_default = "".join((text or "").split()).lower() == "".join(DEFAULTS["GROUP_SORT_EXPR"].split()).lower()
+def _cutting(config: Config) -> Cutting:
+    rounding = {name: _unless_default(config, f"MODIFY_REQUEST_EXPR_REQUEST{name.upper()}") for name in _ROUNDED}
+    return Cutting(
+        leftovers=config.boolean("CLAIM_PARTITIONABLE_LEFTOVERS", config.boolean("NEGOTIATOR_USE_SLOT_WEIGHTS")),
+        rounding={name: text for name, text in rounding.items() if text},
+    )
+
+
+def _unless_default(config: Config, knob: str) -> str | None:
+    text = config.expression(knob)
+    is_default = "".join((text or "").split()).lower() == "".join(DEFAULTS[knob].split()).lower()
     return None if is_default else text
 
 

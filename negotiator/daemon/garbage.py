@@ -19,11 +19,11 @@ class Garbage:
         self._cycles = 0
         self._fewest_blocks = sys.maxsize
 
-    def cycle_ended(self) -> None:
+    def plan_ended(self, is_cycle: bool = True) -> None:
         """Collects now and then, and as soon as memory has grown."""
-        self._cycles += 1
+        self._cycles += is_cycle
         blocks = sys.getallocatedblocks()
-        if self._cycles % _CYCLES_PER_LOOK == 0 or blocks > _GROWTH * self._fewest_blocks:
+        if (is_cycle and self._cycles % _CYCLES_PER_LOOK == 0) or blocks > _GROWTH * self._fewest_blocks:
             gc.collect()
             self._fewest_blocks = sys.getallocatedblocks()
         self._fewest_blocks = min(self._fewest_blocks, blocks)

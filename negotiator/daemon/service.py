@@ -27,6 +27,7 @@ from negotiator.daemon.logs import Logs
 from negotiator.daemon.settings import Settings
 from negotiator.daemon.state import State
 from negotiator.daemon.timer import CycleTimer
+from negotiator.insight.cycle import FinishedCycle
 from negotiator.matching.language import dialect
 from protocol.client import Client
 from protocol.collector import Collectors
@@ -56,7 +57,7 @@ class Daemon:
         self._client = Client(self._security, self._server)
         self.state = State(daemon_name(settings.config), settings, _open_accountant(settings))
         self._timer = CycleTimer(settings.daemon.timing)
-        self._runner = CycleRunner(self._client, self.state.accountant, self.state.name)
+        self._runner = CycleRunner(self._client, self.state.accountant, self.state.name, self._refill_ended)
         self._collectors = self._collectors_for(settings.daemon)
         self._publisher = Publisher(self.state, self._server, self._collectors, self.stop)
         self._listening = Listening(self._server, self.state, self._publisher.update_soon)
@@ -64,6 +65,7 @@ class Daemon:
         self._reconfig_wanted = asyncio.Event()
         self._stopping = asyncio.Event()
         self._status = 0
+        self._garbage = Garbage()
         self._warned: set[str] = set()
 
     async def run(self) -> int:
@@ -110,6 +112,8 @@ class Daemon:
     def _duties(self) -> list[Coroutine[None, None, None]]:
         duties = [self._listening.follow_address(), self._publisher.run(), self._follow_config(), self._negotiate()]
         duties += [follow_http_address(self.state, self._insight), self._follow_host_names()]
+        if not self._flags.one_cycle:
+            duties.append(self._runner.refills.run())
         if self._inheritance:
             duties.append(master.keep_alive(self._client, self._inheritance, self.state))
             duties.append(master.watch(self._inheritance, self.stop))
@@ -129,7 +133,6 @@ class Daemon:
         self.stop("The time given with -r is over. Performing graceful shutdown.")
 
     async def _negotiate(self) -> None:
-        garbage = Garbage()
         while True:
             await self._timer.wait()
             if self.state.settings.daemon.read_config_before_cycle:
@@ -140,14 +143,14 @@ class Daemon:
             await asyncio.sleep(self.state.settings.daemon.pause_after_cycle)
             self._timer.ended(time.monotonic())
             if self._flags.one_cycle:
+                await self._runner.refills.follow_up()
                 return self.stop("Ran the one cycle that -z asks for.", 1)
-            garbage.cycle_ended()
+            self._garbage.plan_ended()
 
     async def _one_cycle(self) -> None:
         settings = self.state.settings
         try:
-            self._runner.negotiator_ad = self._publisher.negotiator_ad()
-            self.state.record(await self._runner.run())
+            self.state.record(await self._runner.run(self._publisher.negotiator_ad()))
             self._publisher.cycle_ended()
         except TooOld:
             raise  # No later cycle would fare better, so the daemon exits with this message.
@@ -156,6 +159,10 @@ class Daemon:
         except Exception:
             log.exception("Aborting negotiation cycle after an internal error")
         self._insight.cycle_ended(settings)
+
+    def _refill_ended(self, refill: FinishedCycle) -> None:
+        self._insight.refill_ended(refill)
+        self._garbage.plan_ended(is_cycle=False)
 
     async def _follow_config(self) -> None:
         while await self._reconfig_wanted.wait():

@@ -1,4 +1,4 @@
-"""A finished cycle, as far as explanations need it."""
+"""A finished cycle or refill: what it saw, what it planned, and what reached the schedds."""
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
@@ -10,29 +10,22 @@ from negotiator.planning.values.plan import Grant, Plan
 from negotiator.planning.values.policy import Policy
 from negotiator.planning.values.snapshot import Queue, Snapshot
 
-Pass = tuple[Snapshot, Plan]
-
 
 @dataclass(frozen=True, eq=False)
 class FinishedCycle:
     started: float
     seconds: float
     policy: Policy
-    passes: Sequence[Pass]
-    """The first plans the whole cycle. Any others plan again for the slots whose matches could not be sent."""
+    snapshot: Snapshot
+    plan: Plan
     delivered: Sequence[Grant]
+    """The grants that a schedd received, those it takes from leftovers included."""
     idle_jobs: Mapping[Queue, int]
+    """Every queue that the collector listed, with the idle jobs that its ad counts."""
     failed: Collection[Queue] = ()
     out_of_time: Collection[Queue] = ()
-
-    @property
-    def snapshot(self) -> Snapshot:
-        return self.passes[-1][0]
-
-    @property
-    def plan(self) -> Plan:
-        """The last plan, whose reasons are the ones that stand."""
-        return self.passes[-1][1]
+    partly_read: Collection[Queue] = ()
+    """The queues that have jobs behind those which their schedd offered."""
 
     @cached_property
     def waiting(self) -> dict[Queue, int]:

@@ -70,7 +70,7 @@ class History:
         return (match for match in reversed(self._matches) if job.schedd in (None, match.queue.schedd))
 
     def _ads(self) -> int:
-        return sum(len(each.slots) + len(each.requests) for kept in self._cycles.values() for each, _ in kept.passes)
+        return sum(len(kept.snapshot.slots) + len(kept.snapshot.requests) for kept in self._cycles.values())
 
     def _note(self, cycle: FinishedCycle, position: int, grant: Grant) -> PastMatch:
         request = grant.request

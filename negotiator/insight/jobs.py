@@ -107,6 +107,8 @@ def not_offered(cycle: FinishedCycle, queue: Queue | None, idle_since: int = 0) 
         because, text = "no_slots", "the collector lists no slots, so no schedd was asked"
     elif not cycle.idle_jobs.get(queue):
         because, text = "none_idle", "its submitter's ad counted no idle jobs, so the schedd was not asked"
+    elif queue in cycle.partly_read:
+        because, text = "behind", "more urgent jobs of its submitter fill the schedd's offer, and wait too"
     else:
         because = "withheld"
         text = (

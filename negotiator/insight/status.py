@@ -41,7 +41,7 @@ def as_outline(groups: GroupTree) -> list[Group]:
 class _Tally:
     def __init__(self, cycle: FinishedCycle) -> None:
         self._cycle, self._groups = cycle, cycle.policy.groups
-        heard = {request.queue for snapshot, _ in cycle.passes for request in snapshot.requests}
+        heard = {request.queue for request in cycle.snapshot.requests}
         self.unheard = {
             queue.submitter: queue for queue, idle in cycle.idle_jobs.items() if idle and queue not in heard
         }
@@ -82,15 +82,13 @@ class _Tally:
         return [Party("submitter", queue.submitter), *(Party("group", group.name) for group in lineage)]
 
     def _figures(self, party: Party) -> dict[str, Any]:
-        """A later pass counts what earlier ones granted as held; over the whole cycle it is granted."""
-        first, last = (self._cycle.passes[index][1].shares.get(party, _NO_SHARE) for index in (0, -1))
-        granted_earlier = last.held - first.held
+        share = self._cycle.plan.shares.get(party, _NO_SHARE)
         return {
             "name": party.name,
-            "demand": float(last.demand + max(0, granted_earlier)),
-            "entitlement": float(last.entitlement),
-            "held": float(first.held),
-            "granted": float(last.granted + granted_earlier),
+            "demand": float(share.demand),
+            "entitlement": float(share.entitlement),
+            "held": float(share.held),
+            "granted": float(share.granted),
             "waiting_jobs": self._waiting[party],
         }
 

@@ -27,7 +27,7 @@ from negotiator.insight.inspection import Inspection, ranked_slot
 from negotiator.insight.jobs import Job, not_offered, not_waiting, queue_of, runs_like
 from negotiator.insight.questions import AboutGroup, AboutSubmitter, Question
 from negotiator.planning.values import reasons
-from negotiator.planning.values.plan import Rejection
+from negotiator.planning.values.plan import Handover, Rejection
 from negotiator.planning.values.snapshot import Queue, Request
 
 MOST_ROWS = 50
@@ -70,7 +70,7 @@ class Explainer:
             if rejection.request in alike and job.place_in(rejection.request) >= sent[rejection.request]:
                 return self._rejected(job, rejection)
         match = self._history.that_named(job)
-        if match and (match.time == cycle.started or not job.ad):
+        if match and (match.time >= cycle.started or not job.ad):
             return self._matched(job, match)
         idle_since = (job.ad.integer("EnteredCurrentStatus") or 0) if job.ad else 0
         if runs and idle_since <= cycle.snapshot.now:
@@ -135,8 +135,7 @@ class Explainer:
         decided_by = "it ranked best among the slots to be had; the others are no longer remembered"
         if cycle := self._history.cycle_of(match):
             grant = cycle.delivered[match.position]
-            snapshot, plan = next(each for each in cycle.passes if any(grant is one for one in each[1].grants))
-            slots, decided_by = Inspection(snapshot, cycle.policy, plan).rivals(grant)
+            slots, decided_by = Inspection(cycle.snapshot, cycle.policy, cycle.plan).rivals(grant)
         text = f"matched to {match.slot}: {decided_by}"
         if not match.is_for(job.id):
             text += f". The match was made for job {match.job}, and the schedd gave its claim to this one"
@@ -150,6 +149,10 @@ class Explainer:
         """For an idle job that the plan had a slot for."""
         planned = sum(grant.request is request for grant in self._cycle.plan.grants)
         figures = {"planned": planned, "sent": sent}
+        later = sum(grant.request is request and grant.handover is Handover.LATER for grant in self._cycle.plan.grants)
+        if later:
+            text = f"{later} jobs like it have room on a partitionable slot, and start as its claim id renews"
+            return Cause("starting", "starting", text, figures)
         if sent < planned:
             text = f"{planned - sent} of the {planned} matches for jobs like it could not be sent in that cycle"
             return Cause("not_delivered", "not delivered", text, figures)

@@ -1,210 +1,243 @@
-"""Following each match until the slot ads show what became of it, and backing off from slots that refuse."""
+"""Follows each match from its plan until the slot ads show what became of it."""
 
-from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import NamedTuple
 
-from negotiator.planning.values.plan import Grant, Handover
+from negotiator.planning.values.plan import Match
 from negotiator.planning.values.slots import Claim, Slot, SlotKey
-from negotiator.planning.values.snapshot import AutoCluster, BackOff, InFlight, JobId, Request
+from negotiator.planning.values.snapshot import AutoCluster, InFlight, JobId, Queue, Request
 
-_SETTLING_SECONDS = 5
-"""How long the ads of a machine may take to agree with each other."""
-_CLAIMING_SECONDS = 20
-"""A slot that advertises the same claim id this long after a match was never asked for."""
-_LONGEST_BACK_OFF = 32
-"""Each further refusal doubles the back-off, up to this many times the first."""
+SETTLING_SECONDS = 3
+"""How long the ads of a machine may take to show a claim, and to agree with each other."""
+_CLAIMING_SECONDS = 10
+"""A slot that advertises the same claim id this long after a match was probably never asked for."""
 
-_Tenancy = tuple[SlotKey, int | None, Claim]
-"""One claim's stay on one slot, told from others by when it began."""
+Tenancy = tuple[SlotKey, int | None, str]
+"""One submitter's stay on one slot, told from others by when it began."""
 
 
-class Sent(NamedTuple):
-    match: InFlight
-    kind: AutoCluster
-    job: JobId | None
-    """The job that the schedd was told to start, if this match was the first to name it."""
-    time: int
-    job_starts: int | None
-    """The machine's count of started jobs before the match."""
-    heard: int | None
-    """The LastHeardFrom of the ad that was matched."""
-    earlier: frozenset[_Tenancy]
-    """The claims that the slot and its dynamic slots had before."""
-    from_leftovers: bool
-    ad_lagged: bool
-    """Whether the ad that was matched did not count all the dynamic slots that had ads of their own."""
-
-
-class Refusal(NamedTuple):
-    sent: Sent
-    cause: str
-    seconds: int
-
-
-class _Outcome(Enum):
-    PENDING = auto()
-    OVER = auto()
-    """It is running, has run, or was not needed."""
+class Outcome(Enum):
+    STARTED = auto()
+    GONE = auto()
+    """It has run and ended, or was not needed."""
+    DOUBTFUL = auto()
+    """No claim was seen. It may have been refused, or its job may have failed at once."""
     REFUSED = auto()
 
 
-class _Tenancies(dict[SlotKey, frozenset[_Tenancy]]):
-    """Each slot's own and those of its dynamic slots, worked out for the few that are asked about."""
+@dataclass(slots=True, eq=False)
+class Flight:
+    match: Match
+    earlier: frozenset[Tenancy]
+    """The claims on the slot and its dynamic slots that are not this match's."""
+    time: int
+    """When it was planned; later, when it was sent."""
+    is_sent: bool = False
+    acknowledged: bool = True
+    job: JobId | None = None
+    """The job that the schedd was told to start, if this match was the first to name it."""
+    lease_end: int | None = None
+    claims: dict[Tenancy, Slot] = field(default_factory=dict)
+    """What the ads have shown of it so far."""
+    first_seen: int | None = None
+    offered_again: bool = False
+    """A schedd offers no job that has a match, so this one's match is gone."""
+    queue_is_empty: bool = False
+    """The schedd has since offered no job like it."""
+    listed: int = 0
+    """When the schedd was last asked, since the match was sent."""
+
+    @property
+    def key(self) -> SlotKey:
+        return self.match.slot.key
+
+    @property
+    def kind(self) -> AutoCluster:
+        return self.match.request.kind
+
+    @property
+    def cutoff(self) -> int:
+        """The schedd takes no leftovers from then on. It needs about a twentieth of a second for each."""
+        return self.time + 4 + len(self.match.grants) // 8
+
+    @property
+    def is_complete(self) -> bool:
+        planned = sum(grant.claim.weight for grant in self.match.grants)
+        return len(self.claims) >= len(self.match.grants) or 0 < planned <= sum(s.weight for s in self.claims.values())
+
+    def unseen(self) -> Iterator[InFlight]:
+        for grant in () if self.is_complete else self.match.grants[len(self.claims) :]:
+            victims = tuple(victim.key for victim in grant.victims)
+            yield InFlight(self.key, grant.claim, victims, self.acknowledged, self.match.leaves, self.kind.queue.schedd)
+
+
+class Settled(NamedTuple):
+    flight: Flight
+    outcome: Outcome
+    slot: Slot | None
+    was_renewed: bool
+
+
+class PoolView:
+    """The slots of one observation, by key and by machine."""
 
     def __init__(self, slots: Sequence[Slot]) -> None:
-        self._claimed = {slot.key: slot for slot in slots if slot.claimed}
-        self._children: dict[SlotKey, list[Slot]] = defaultdict(list)
+        self.slots = {slot.key: slot for slot in slots}
+        self.children: dict[SlotKey, list[Slot]] = defaultdict(list)
         for slot in slots:
             if slot.parent:
-                self._children[slot.parent].append(slot)
+                self.children[slot.parent].append(slot)
 
-    def __missing__(self, key: SlotKey) -> frozenset[_Tenancy]:
-        found = self[key] = frozenset(
-            (slot.key, None if slot.arriving else slot.ad.integer("EnteredCurrentState"), slot.occupant)
-            for slot in (self._claimed.get(key), *self._children.get(key, ()))
-            if slot and slot.occupant
-        )
-        return found
+    def tenancies(self, key: SlotKey) -> dict[Tenancy, Slot]:
+        """The slot's own, and those of its dynamic slots."""
+        slots = (self.slots.get(key), *self.children.get(key, ()))
+        return {tenancy: slot for slot in slots if slot and (tenancy := tenancy_of(slot))}
+
+    def is_consistent(self, slot: Slot) -> bool:
+        """Whether a partitionable slot counts as many dynamic slots as have ads of their own."""
+        return slot.ad.integer("NumDynamicSlots") in (None, len(self.children.get(slot.key, ())))
 
 
 class MatchesInFlight:
     def __init__(self) -> None:
-        self._sent: list[Sent] = []
-        self._back_offs: dict[tuple[AutoCluster, SlotKey], tuple[int, int]] = {}
-        """When each ends, and its length."""
-        self._tenancies = _Tenancies(())
+        self.flights: dict[Flight, None] = {}
+        """In the order they were planned."""
+        self._by_queue: dict[Queue, dict[Flight, None]] = defaultdict(dict)
+        self._view = PoolView(())
 
-    @property
-    def in_flight(self) -> list[InFlight]:
-        return [sent.match for sent in self._sent]
+    def reserve(self, match: Match, now: int) -> Flight:
+        """Follow a match that was planned on the slots last given to `review`."""
+        flight = Flight(match, frozenset(self._view.tenancies(match.slot.key)), now)
+        self.flights[flight] = self._by_queue[flight.kind.queue][flight] = None
+        return flight
 
-    @property
-    def being_cut(self) -> set[SlotKey]:
-        """The slots whose leftovers a schedd is still taking, so that their ads show room that is already gone."""
-        return {sent.match.slot for sent in self._sent if sent.from_leftovers and sent.match.acknowledged}
+    def forget(self, flight: Flight) -> None:
+        queue = flight.kind.queue
+        self.flights.pop(flight, None)
+        self._by_queue[queue].pop(flight, None)
+        if not self._by_queue[queue]:
+            del self._by_queue[queue]
 
-    @property
-    def back_offs(self) -> list[BackOff]:
-        return [BackOff(kind, slot, until) for (kind, slot), (until, _) in self._back_offs.items()]
+    def listed(self, queue: Queue, requests: Sequence[Request], now: int) -> Counter[int]:
+        """The schedd has just offered these. Gives the jobs among them, by autocluster, that matches will yet take."""
+        heads, kinds = {request.job for request in requests}, {request.kind for request in requests}
+        promised = Counter[int]()
+        for flight in self._by_queue.get(queue, ()):
+            if flight.is_sent:
+                flight.offered_again |= flight.job in heads
+                flight.queue_is_empty, flight.listed = flight.kind not in kinds, now
+            is_over = flight.offered_again or flight.is_complete or (flight.is_sent and now > flight.cutoff)
+            if flight.acknowledged and not is_over:
+                taken = max(len(flight.claims), flight.is_sent)
+                promised.update(grant.request.kind.autocluster for grant in flight.match.grants[taken:])
+        return promised
 
-    def record(self, grant: Grant, job: JobId | None, now: int, acknowledged: bool = True) -> None:
-        """Follow a grant that was planned on the slots last given to `review`."""
-        key = grant.slot.key
-        match = InFlight(key, grant.claim, tuple(victim.key for victim in grant.victims), acknowledged)
-        earlier = self._tenancies[key]
-        job_starts, heard = map(grant.slot.ad.integer, ("JobStarts", "LastHeardFrom"))
-        from_leftovers = grant.handover is Handover.LEFTOVERS
-        children = grant.slot.ad.integer("NumDynamicSlots")
-        lagged = children is not None and children < sum(tenancy[0] != key for tenancy in earlier)
-        self._sent.append(Sent(match, grant.request.kind, job, now, job_starts, heard, earlier, from_leftovers, lagged))
+    def in_doubt(self, now: int) -> set[Queue]:
+        """The queues whose schedds can tell more than the ads do about a match. Each is asked ever less often."""
+        return {
+            flight.kind.queue
+            for flight in self.flights
+            if flight.is_sent
+            and not flight.is_complete
+            and now - max(flight.time, flight.listed) >= max(SETTLING_SECONDS, flight.listed - flight.time)
+        }
 
-    def shift(self, seconds: int) -> None:
-        self._sent = [sent._replace(time=sent.time + seconds) for sent in self._sent]
-        self._back_offs = {key: (until + seconds, length) for key, (until, length) in self._back_offs.items()}
+    def review(self, view: PoolView, renewed: Collection[SlotKey], now: int, timeout: int) -> list[Settled]:
+        """`renewed` are the slots whose claim id is no longer the one that was sent."""
+        self._view = view
+        sent = [flight for flight in self.flights if flight.is_sent]
+        explained = self._attribute_claims(sent, now)
+        settled = []
+        for flight in sent:
+            slot, was_renewed = view.slots.get(flight.key), flight.key in renewed
+            is_overtaken = bool(view.tenancies(flight.key).keys() - flight.earlier - explained)
+            outcome = self._outcome(flight, slot, was_renewed, is_overtaken, now)
+            if outcome or abs(now - flight.time) >= timeout:
+                settled.append(Settled(flight, outcome or Outcome.GONE, slot, was_renewed))
+                self.forget(flight)
+        for flight in self.flights:
+            # A claim that explains one match must not explain another later.
+            flight.earlier |= (view.tenancies(flight.key).keys() & explained) - flight.claims.keys()
+        return settled
 
-    def review(
-        self,
-        slots: Sequence[Slot],
-        requests: Sequence[Request],
-        renewed: Collection[SlotKey],
-        now: int,
-        *,
-        timeout: int,
-        back_off: int,
-    ) -> list[Refusal]:
-        """Settle what can be. `renewed` are the slots whose claim id is no longer the one that was sent."""
-        self._tenancies = _Tenancies(slots)
-        self._back_offs = {key: value for key, value in self._back_offs.items() if _is_remembered(*value, now)}
-        if not self._sent:
-            return []
-        by_key = {slot.key: slot for slot in slots}
-        evidence = _Evidence(by_key, self._tenancies, requests, renewed, now, timeout)
-        outcomes = [(sent, evidence.outcome(sent)) for sent in self._sent]
-        # A claim that explains one match must not explain another in a later cycle.
-        self._sent = [evidence.without_explained(sent) for sent, outcome in outcomes if outcome is _Outcome.PENDING]
-        failed = (sent for sent, outcome in outcomes if outcome is _Outcome.REFUSED)
-        refused = {(sent.kind, sent.match.slot): sent for sent in failed if not evidence.was_overtaken(sent)}
-        refusals = []
-        for pairing, sent in refused.items():
-            _, last = self._back_offs.get(pairing, (0, 0))
-            seconds = min(max(back_off, 2 * last), _LONGEST_BACK_OFF * back_off)
-            self._back_offs[pairing] = (now + seconds, seconds)
-            refusals.append(Refusal(sent, _likely_cause(by_key[sent.match.slot], sent.match.slot in renewed), seconds))
-        return refusals
+    def _attribute_claims(self, flights: Sequence[Flight], now: int) -> set[Tenancy]:
+        explained = {tenancy for flight in flights for tenancy in flight.claims}
+        rivals = Counter((flight.key, flight.kind.queue.submitter) for flight in flights)
+        for flight in flights:
+            submitter = flight.kind.queue.submitter
+            for tenancy, slot in sorted(self._view.tenancies(flight.key).items(), key=lambda each: each[0][0]):
+                is_new = tenancy[2] == submitter and tenancy not in flight.earlier and tenancy not in explained
+                if tenancy in flight.claims or (is_new and not (flight.claims and rivals[flight.key, submitter] > 1)):
+                    flight.claims[tenancy] = slot
+                    flight.first_seen = flight.first_seen or now
+                    explained.add(tenancy)
+        return explained
 
-
-class _Evidence:
-    def __init__(
-        self,
-        slots: dict[SlotKey, Slot],
-        tenancies: _Tenancies,
-        requests: Sequence[Request],
-        renewed: Collection[SlotKey],
-        now: int,
-        timeout: int,
-    ) -> None:
-        self._slots, self._tenancies, self._renewed, self._now, self._timeout = slots, tenancies, renewed, now, timeout
-        self._offered = {(request.queue, request.job) for request in requests}
-        self._wanted = {request.kind for request in requests}
-        self._explained: dict[SlotKey, set[_Tenancy]] = defaultdict(set)
-
-    def outcome(self, sent: Sent) -> _Outcome:
-        key, age = sent.match.slot, abs(self._now - sent.time)
-        slot = self._slots.get(key)
+    def _outcome(
+        self, flight: Flight, slot: Slot | None, renewed: bool, is_overtaken: bool, now: int
+    ) -> Outcome | None:
+        """None while it is too early to tell."""
+        age = abs(now - flight.time)
         if slot is None:
-            return _Outcome.OVER if age >= self._timeout or key in sent.match.victims else _Outcome.PENDING
-        tenancy = self._new_tenancy(sent)
-        if sent.match.acknowledged and (sent.kind.queue, sent.job) in self._offered:
-            # A schedd offers no job that has a match, so this one's is gone; but another job may have its claim.
-            is_busy = tenancy is not None and self._slots[tenancy[0]].ad.string("Activity") != "Idle"
-            return _Outcome.OVER if is_busy else _Outcome.REFUSED
-        if tenancy:
-            return _Outcome.OVER
-        if key in self._renewed:
-            started = None if sent.job_starts is None else slot.ad.integer("JobStarts") != sent.job_starts
-            if age < _SETTLING_SECONDS and not (started and _is_vacant(slot)):
-                return _Outcome.PENDING
-            return _Outcome.REFUSED if started is False and sent.kind in self._wanted else _Outcome.OVER
-        # LastHeardFrom is by the collector's clock, which may be far ahead of ours.
-        heard = slot.ad.integer("LastHeardFrom") or 0
-        never_asked = heard != sent.heard and min(heard, self._now) >= sent.time + _CLAIMING_SECONDS
-        return _Outcome.OVER if never_asked or age >= self._timeout else _Outcome.PENDING
+            # A dynamic slot goes with its claim. Any other may be missing because the collector has restarted.
+            is_gone = flight.match.slot.parent or flight.match.grants[0].victims
+            return Outcome.GONE if is_gone else None
+        if flight.claims:
+            return self._after_claims(flight, slot, now)
+        is_foreseen = not is_overtaken and _was_consistent(flight)
+        started = _has_started_a_job(flight, slot)
+        if flight.offered_again and flight.acknowledged and age >= SETTLING_SECONDS:
+            return Outcome.GONE if not is_foreseen else Outcome.DOUBTFUL if started else Outcome.REFUSED
+        if renewed:
+            if started and _is_vacant(slot) and not flight.offered_again:
+                return Outcome.GONE
+            if age < 2 * SETTLING_SECONDS:
+                return None
+            return Outcome.DOUBTFUL if is_foreseen and not (started or flight.queue_is_empty) else Outcome.GONE
+        if age >= _CLAIMING_SECONDS:
+            # LastHeardFrom is by the collector's clock, which may be far ahead of ours.
+            heard = slot.ad.integer("LastHeardFrom") or 0
+            is_newer = heard != flight.match.slot.ad.integer("LastHeardFrom")
+            if is_newer and min(heard, now) >= flight.time + 2 * _CLAIMING_SECONDS:
+                return Outcome.GONE
+            # A schedd that has run out of jobs drops a match in silence.
+            flight.acknowledged &= not (flight.queue_is_empty and flight.job is None)
+        return None
 
-    def was_overtaken(self, sent: Sent) -> bool:
-        """Whether a claim that we did not foresee may have used the id first. Ask once all outcomes are known."""
-        return sent.ad_lagged or bool(self._unexplained(sent))
+    def _after_claims(self, flight: Flight, slot: Slot, now: int) -> Outcome | None:
+        match, age = flight.match, abs(now - flight.time)
+        if not any(each.ad.string("Activity") != "Idle" for each in flight.claims.values()):
+            # Until a job runs, the startd may yet refuse to activate the claim.
+            if flight.offered_again and age >= SETTLING_SECONDS:
+                return Outcome.DOUBTFUL if _has_started_a_job(flight, slot) else Outcome.REFUSED
+            if age < SETTLING_SECONDS and not (match.bound and flight.is_complete):
+                return None
+        if not slot.partitionable or now > flight.cutoff + 1:
+            return Outcome.STARTED
+        is_at_bound = not match.bound or (slot.ad.number("Cpus") or 0) <= match.bound.cpus_left
+        is_over = flight.is_complete and (is_at_bound or now > (flight.first_seen or now) + 1)
+        return Outcome.STARTED if is_over and self._view.is_consistent(slot) else None
 
-    def without_explained(self, sent: Sent) -> Sent:
-        return sent._replace(earlier=sent.earlier | self._explained[sent.match.slot])
 
-    def _unexplained(self, sent: Sent) -> frozenset[_Tenancy]:
-        return self._tenancies[sent.match.slot] - sent.earlier - self._explained[sent.match.slot]
+def tenancy_of(slot: Slot) -> Tenancy | None:
+    claim: Claim | None = slot.occupant
+    return claim and (slot.key, None if slot.arriving else slot.ad.integer("EnteredCurrentState"), claim.submitter)
 
-    def _new_tenancy(self, sent: Sent) -> _Tenancy | None:
-        key = sent.match.slot
-        ours = [tenancy for tenancy in self._unexplained(sent) if tenancy[2].submitter == sent.match.claim.submitter]
-        if not ours:
-            return None
-        tenancy = min(ours, key=lambda tenancy: (tenancy[2] != sent.match.claim, tenancy[0]))
-        self._explained[key].add(tenancy)
-        return tenancy
+
+def _was_consistent(flight: Flight) -> bool:
+    """If the matched ad did not count all dynamic slots, a claim that we did not foresee had used its id."""
+    children = flight.match.slot.ad.integer("NumDynamicSlots")
+    return children is None or children >= sum(tenancy[0] != flight.key for tenancy in flight.earlier)
+
+
+def _has_started_a_job(flight: Flight, slot: Slot) -> bool:
+    """On any slot of the machine, since the match."""
+    return slot.ad.integer("JobStarts") != flight.match.slot.ad.integer("JobStarts")
 
 
 def _is_vacant(slot: Slot) -> bool:
     """By its own ad, so that no other ad can be on its way."""
     return slot.ad.integer("NumDynamicSlots") == 0 if slot.partitionable else slot.ad.string("State") == "Unclaimed"
-
-
-def _is_remembered(until: int, seconds: int, now: int) -> bool:
-    """For as long again after it ends, so that a further refusal doubles it; not if the clock was set back."""
-    return until - seconds <= now < until + seconds
-
-
-def _likely_cause(slot: Slot, renewed: bool) -> str:
-    if renewed or slot.claimed:
-        return (
-            "the startd refused the claim or its activation; see its StartLog, and whether START changes once claimed"
-        )
-    return "the slot was never claimed: its ad may be stale, or the schedd cannot reach it; see the SchedLog"

@@ -1,15 +1,21 @@
 """What a negotiator remembers from one plan to the next, and how a snapshot is made from it."""
 
+import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from negotiator.accounting.ledger import Holding, Ledger
-from negotiator.matchmaker.in_flight import MatchesInFlight, Refusal
-from negotiator.planning.values.plan import Grant, Plan
+from negotiator.matchmaker.back_offs import BackOffs, Refusal
+from negotiator.matchmaker.in_flight import SETTLING_SECONDS, Flight, MatchesInFlight, Outcome, PoolView
+from negotiator.matchmaker.leases import Leases, lease_seconds
+from negotiator.matchmaker.observer import Observer
+from negotiator.matchmaker.restriction import Terms
+from negotiator.planning.values.limits import units
+from negotiator.planning.values.plan import Match, Plan
 from negotiator.planning.values.reasons import OutOfTime
 from negotiator.planning.values.slots import Claim, Slot, SlotKey
-from negotiator.planning.values.snapshot import AutoCluster, JobId, Request, Snapshot
+from negotiator.planning.values.snapshot import AutoCluster, InFlight, JobId, Queue, Request, Snapshot
 from negotiator.shares.carries import Carry
 from negotiator.shares.entitlements import Party
 
@@ -20,6 +26,20 @@ class Patience(NamedTuple):
     timeout: int = 120
     """How long a match may stay in flight."""
     back_off: int = 120
+    lease: int = 60
+    """0 leaves the reuse of claims to CLAIM_WORKLIFE."""
+    refill: float = 0
+    """The least time between two plans that could give a freed core away."""
+
+
+class Findings(NamedTuple):
+    """What one observation has shown."""
+
+    refusals: list[Refusal]
+    surprises: list[str]
+    """Lines for the log."""
+    unsure: set[Queue]
+    """The queues whose matches took fewer jobs than planned. Their lists are out of date."""
 
 
 class Matchmaker:
@@ -27,10 +47,14 @@ class Matchmaker:
 
     def __init__(self, ledger: Ledger) -> None:
         self.ledger = ledger
-        self.outcomes = MatchesInFlight()
+        self.in_flight = MatchesInFlight()
+        self._refill_seconds = 0.0
+        """How long a freed core has lately had to wait for a plan."""
+        self._back_offs, self._leases, self._observer = BackOffs(), Leases(), Observer()
+        self._patience = Patience()
         self._slots: Sequence[Slot] = ()
-        self._requests: Sequence[Request] = ()
         self._names: set[str] = set()
+        self._single_job_limits: set[str] = set()
         self._carries: dict[Party, Carry] = {}
         self._passed_over: Mapping[Party, int] = {}
         self._overdue: frozenset[AutoCluster] = frozenset()
@@ -41,56 +65,98 @@ class Matchmaker:
 
     def shift(self, seconds: int) -> None:
         """The clock was set by this much. Every moment that is remembered moves with it."""
-        self.ledger.shift(seconds)
-        self.outcomes.shift(seconds)
+        for each in (self.ledger, self._back_offs, self._leases):
+            each.shift(seconds)
+        for flight in self.in_flight.flights:
+            flight.time += seconds
         self._carries = {party: replace(each, updated=each.updated + seconds) for party, each in self._carries.items()}
 
-    def observe(
-        self,
-        slots: Sequence[Slot],
-        requests: Sequence[Request],
-        renewed: Collection[SlotKey],
-        now: int,
-        patience: Patience,
-    ) -> list[Refusal]:
+    def observe(self, slots: Sequence[Slot], renewed: Collection[SlotKey], now: int, patience: Patience) -> Findings:
         """Take in the pool as it is now: settle the matches in flight, and recount the ledger's usage."""
-        refusals = self.outcomes.review(
-            slots, requests, renewed, now, timeout=patience.timeout, back_off=patience.back_off
-        )
-        in_flight = self.outcomes.in_flight
+        view, self._patience = PoolView(slots), patience
+        settled = self.in_flight.review(view, renewed, now, patience.timeout)
+        started = [each.flight for each in settled if each.outcome is Outcome.STARTED]
+        for flight in started:
+            self._leases.add(flight)
+        surprises = list(self._observer.learn(started, view, now))
+        self._slots = slots = self._leases.with_idle_claims_freed(slots, view, now)
+        self._single_job_limits = self._leases.single_job_limits(view)
+        unseen = self._unseen()
         held = [(slot.key, slot.running) for slot in slots if slot.running and slot.running.weight]
-        held += [(match.slot, match.claim) for match in in_flight if match.acknowledged and not match.victims]
+        held += [(match.slot, match.claim) for match in unseen if match.acknowledged and not match.victims]
         self.ledger.recount([_holding(*each) for each in held], now)
-        names = {claim.submitter for slot in slots for claim in (slot.running, slot.arriving) if claim}
-        self._names = names | {match.claim.submitter for match in in_flight} | {each.submitter for each in requests}
-        self.ledger.enrol(self._names)
-        self._slots, self._requests = slots, requests
-        return refusals
+        self._names = {claim.submitter for slot in slots for claim in (slot.running, slot.arriving) if claim}
+        self._names.update(match.claim.submitter for match in unseen)
+        unsure = {each.flight.kind.queue for each in settled if not each.flight.is_complete}
+        return Findings(self._back_offs.note(settled, now, patience.back_off), surprises, unsure)
 
-    def snapshot(self, unavailable: Collection[SlotKey], now: int) -> Snapshot:
-        """Of the pool that was last observed. It changes nothing."""
-        in_flight = self.outcomes.in_flight
-        partitionable = {slot.key for slot in self._slots if slot.partitionable}
-        promised = {key for match in in_flight if match.acknowledged for key in (match.slot, *match.victims)}
+    def note_refill(self, seconds: float) -> None:
+        """Refills are this far apart. One slow refill changes the leases little."""
+        self._refill_seconds += (seconds - self._refill_seconds) / 8
+
+    @property
+    def next_lapse(self) -> float:
+        """When the next idle claim can be matched again."""
+        return self._leases.next_lapse or math.inf
+
+    def is_due(self, now: int) -> bool:
+        """Whether the passing of time alone may have made room."""
+        return bool(self.in_flight.flights) or self.next_lapse <= now
+
+    def snapshot(self, requests: Sequence[Request], claim_ids: Mapping[SlotKey, int], now: int) -> Snapshot:
+        """Of the pool that was last observed. `claim_ids` counts the unspent ids of slots that have not just one."""
+        flights = [flight for flight in self.in_flight.flights if flight.acknowledged]
+        being_cut = {each.key for each in flights if each.match.leaves and now <= each.cutoff + SETTLING_SECONDS}
+        promised = {each.key for each in flights} | {v.key for each in flights for v in each.match.grants[0].victims}
+        names = sorted(self._names.union(request.submitter for request in requests))
+        self.ledger.enrol(names)
+        singles = (flight.match.grants[0].claim.limits for flight in flights if flight.match.is_single)
         return Snapshot(
             now,
             self._slots,
-            self._requests,
-            standings={name: self.ledger.standing(name) for name in sorted(self._names)},
-            unavailable=frozenset((promised - partitionable).union(self.outcomes.being_cut, unavailable)),
-            in_flight=in_flight,
-            back_offs=self.outcomes.back_offs,
-            carries=self._carries,
+            requests,
+            standings={name: self.ledger.standing(name) for name in names},
+            unavailable=frozenset(promised.union(key for key, count in claim_ids.items() if not count) - being_cut),
+            in_flight=self._unseen(),
+            back_offs=self._back_offs.current(),
+            carries={party: carry.at(now) for party, carry in self._carries.items()},
             passed_over=self._passed_over,
             overdue=self._overdue,
+            claim_ids={key: count for key, count in claim_ids.items() if count} | dict.fromkeys(being_cut, 0),
+            single_job_limits=frozenset(self._single_job_limits.union(*map(units, singles))),
+            observations=self._observer.observations(),
         )
 
-    def sent(self, grant: Grant, job: JobId | None, now: int, acknowledged: bool = True) -> None:
-        """Count a grant that was sent, until its outcome shows. Nothing will run on a slot that takes no claims."""
-        if grant.slot.claimable:
-            self.outcomes.record(grant, job, now, acknowledged)
-            if acknowledged and not grant.victims:
-                self.ledger.charge(_holding(grant.slot.key, grant.claim), now)
+    def reserve(self, match: Match, now: int) -> Flight:
+        """Keep the match's slot from later plans, until it is `sent` and its outcome shows, or is withdrawn."""
+        return self.in_flight.reserve(match, now)
+
+    def withdraw(self, flight: Flight) -> None:
+        self.in_flight.forget(flight)
+
+    def terms(self, flight: Flight, now: int, schedd_ahead: int = 0) -> Terms:
+        """For a match that is about to be sent, to a schedd whose clock is this many seconds ahead of ours."""
+        flight.time, match, length = now, flight.match, self._patience.lease
+        if match.is_restricted and (length or match.is_single):
+            flight.lease_end = now + (
+                0
+                if match.is_single
+                else lease_seconds(length, max(self._refill_seconds, self._patience.refill), flight.key, now)
+            )
+        return Terms(flight.lease_end and flight.lease_end + schedd_ahead, flight.cutoff + schedd_ahead)
+
+    def sent(self, flight: Flight, job: JobId | None, now: int, acknowledged: bool = True) -> None:
+        """Nothing will run on a slot that takes no claims."""
+        flight.is_sent, flight.job, flight.acknowledged = True, job, acknowledged
+        if not flight.match.slot.claimable:
+            self.withdraw(flight)
+        elif acknowledged:
+            for grant in flight.match.grants:
+                if not grant.victims:
+                    self.ledger.charge(_holding(flight.key, grant.claim), now)
+
+    def _unseen(self) -> list[InFlight]:
+        return [each for flight in self.in_flight.flights for each in flight.unseen()]
 
     def finish(self, plan: Plan) -> None:
         """Keep what the plan leaves for the next."""

@@ -8,7 +8,7 @@ from negotiator.planning.fair_share import turns
 from negotiator.planning.fair_share.division import divide_pool
 from negotiator.planning.fair_share.filling import fill
 from negotiator.planning.fair_share.queues import SubmitterQueue, prepare_requests
-from negotiator.planning.handover import choose_handovers
+from negotiator.planning.handover.matches import choose_matches
 from negotiator.planning.placement.requests import RequestPreparer
 from negotiator.planning.placement.search import Searches
 from negotiator.planning.state.candidates import MakeTable
@@ -31,8 +31,10 @@ def plan(
     entitlements = divide_pool(queues, state)
     searches = Searches(state, preparer, entitlements.by_party, entitlements.tree.weight)
     rejections = fill(queues, entitlements, searches)  # The only step that changes the state.
+    grants, matches = choose_matches(queues, searches)
     return Plan(
-        grants=choose_handovers(queues, entitlements, state),
+        grants=grants,
+        matches=matches,
         rejections=rejections + late,
         pool_size=state.pool_size,
         quotas=state.quotas,
@@ -40,8 +42,9 @@ def plan(
         shares=dict(entitlements.shares(state)),
         limits_in_use={each.name: used for each, used in state.usage.committed.items() if each.kind == "limit"},
         carries=turns.carries(queues, entitlements, state),
-        passed_over=turns.passed_over(queues, state),
+        passed_over=turns.passed_over(queues, matches, state),
         candidates=len(state.candidates.slots),
+        leaves_room=bool(state.free.any()),
         problems=sorted(set(_problems(queues, state))),
     )
 

@@ -1,4 +1,4 @@
-"""Remainders carried from cycle to cycle, so that what cannot be divided takes turns."""
+"""Remainders carried from plan to plan, so that what cannot be divided takes turns."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -10,26 +10,38 @@ from negotiator.shares.entitlements import Party
 LIFETIME = 3600
 """Seconds for which a carry outlives its owner's last shortfall or excess."""
 MOST_JOBS = 100
-"""A carry is clamped to the weight of this many jobs."""
+"""A carry is clamped to the weight of this many jobs, for a minute."""
 _RESOLUTION = 10**9
+_LONGEST_GAP = 600
+"""Seconds. Nobody knows who waited during a longer time without a plan."""
 
 
 @dataclass(frozen=True, slots=True)
 class Carry:
     owed: Amount
-    """Entitlement less holding, summed over cycles. It orders remainders and never changes an entitlement."""
+    """Entitlement less holding, summed over minutes. It orders remainders and never changes an entitlement."""
     updated: int
+    shortfall: Amount = 0
+    """How far below its entitlement the last plan left the party. That is not in `owed` yet."""
+
+    def at(self, now: int) -> "Carry":
+        """With the time since the last plan added, so that frequent plans weigh no more than rare ones."""
+        if not self.shortfall:
+            return self
+        seconds = max(0, min(now - self.updated, _LONGEST_GAP))
+        return Carry(self.owed + Fraction(self.shortfall * seconds, 60), now)
 
 
 def carried(
     before: Mapping[Party, Carry], shortfalls: Mapping[Party, Amount], job_weight: Amount, now: int
 ) -> dict[Party, Carry]:
-    """The carries after a cycle that left each party this far below its entitlement."""
+    """The carries after a plan that left each party this far below its entitlement."""
     after = {party: carry for party, carry in before.items() if abs(now - carry.updated) < LIFETIME}
     for party, shortfall in shortfalls.items():
         if shortfall:
-            owed = shortfall + (after[party].owed if party in after else 0)
+            owed = after[party].owed if party in after else 0
             jobs = max(Fraction(-MOST_JOBS), min(Fraction(MOST_JOBS), Fraction(owed, job_weight)))
-            # Rounding keeps denominators from growing with every cycle.
-            after[party] = Carry(simplest(Fraction(round(jobs * _RESOLUTION), _RESOLUTION) * job_weight), now)
+            # Rounding keeps denominators from growing with every plan.
+            owed = simplest(Fraction(round(jobs * _RESOLUTION), _RESOLUTION) * job_weight)
+            after[party] = Carry(owed, now, shortfall)
     return after

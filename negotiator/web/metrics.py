@@ -38,6 +38,7 @@ def _of_daemon(totals: Totals, healthy: bool) -> Iterator[Metric]:
     yield GaugeMetricFamily("negotiator_healthy", "1 while /healthz answers 200.", healthy)
     yield CounterMetricFamily("negotiator_cycles", "Cycles finished.", totals.cycles)
     yield CounterMetricFamily("negotiator_aborted_cycles", "Cycles aborted.", totals.aborted_cycles)
+    yield CounterMetricFamily("negotiator_refills", "Plans made between cycles.", totals.refills)
     yield CounterMetricFamily("negotiator_matches", "Jobs given a slot.", totals.matches)
     seconds = CounterMetricFamily("negotiator_phase_seconds", "Time in each phase of a cycle.", labels=["phase"])
     for phase, spent in sorted(totals.seconds.items()):

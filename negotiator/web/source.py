@@ -14,6 +14,7 @@ class Totals:
 
     cycles: int = 0
     aborted_cycles: int = 0
+    refills: int = 0
     matches: int = 0
     seconds: dict[str, float] = field(default_factory=lambda: defaultdict(float))
     """By phase."""

@@ -69,7 +69,7 @@ def _counts(report: CycleReport) -> dict[str, Value]:
         "Matches": len(report.delivered),
         "Rejections": len(plan.rejections),
         "Pies": 1,
-        "PieSpins": len(report.passes),
+        "PieSpins": 1,
         "SubmittersFailed": _listed(queue.submitter for queue in report.failed),
         "SubmittersOutOfTime": _listed(queue.submitter for queue in report.out_of_time),
         "SubmittersShareLimit": _listed(each.request.submitter for each in at_limit),

@@ -2,14 +2,13 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Literal
 
-from negotiator.planning.values.plan import Grant, Plan
-from negotiator.planning.values.policy import Policy
-from negotiator.planning.values.snapshot import Queue, Snapshot
+from negotiator.insight.cycle import FinishedCycle
+from negotiator.planning.values.snapshot import Queue
 
 Phase = Literal["slots", "accounting", "requests", "matching", "whole"]
 """Stock's phases 1 to 4 are slots, accounting, requests and matching; requests is also its prefetch."""
@@ -21,40 +20,9 @@ class Spent:
     cpu_seconds: float = 0.0
 
 
-@dataclass(frozen=True, slots=True)
-class Pass:
-    """One plan with its inputs. A cycle has more than one only if deliveries failed."""
-
-    snapshot: Snapshot
-    plan: Plan
-
-
-@dataclass(slots=True)
-class CycleReport:
-    policy: Policy
-    started: float
-    spent: dict[Phase, Spent] = field(default_factory=lambda: defaultdict(Spent))
-    passes: list[Pass] = field(default_factory=list)
-    idle_jobs: dict[Queue, int] = field(default_factory=dict)
-    """Every queue that the collector listed, with the idle jobs that its ad counts."""
-    delivered: list[Grant] = field(default_factory=list)
-    """The grants that a schedd received, those it takes from leftovers included."""
-    failed: set[Queue] = field(default_factory=set)
-    out_of_time: set[Queue] = field(default_factory=set)
-    schedds_out_of_time: set[str] = field(default_factory=set)
-
-    @property
-    def ended(self) -> float:
-        return self.started + self.spent["whole"].seconds
-
-    @property
-    def plan(self) -> Plan:
-        """The last plan, whose reasons and figures are the ones that stand."""
-        return self.passes[-1].plan
-
-    @property
-    def snapshot(self) -> Snapshot:
-        return self.passes[-1].snapshot
+class Stopwatch:
+    def __init__(self) -> None:
+        self.spent: dict[Phase, Spent] = defaultdict(Spent)
 
     @contextmanager
     def timing(self, phase: Phase) -> Iterator[None]:
@@ -64,3 +32,22 @@ class CycleReport:
         finally:
             self.spent[phase].seconds += time.monotonic() - wall
             self.spent[phase].cpu_seconds += time.process_time() - cpu
+
+
+@dataclass(slots=True)
+class Troubles:
+    """The queues and schedds that a cycle or a refill could not serve."""
+
+    failed: set[Queue] = field(default_factory=set)
+    out_of_time: set[Queue] = field(default_factory=set)
+    schedds_out_of_time: set[str] = field(default_factory=set)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class CycleReport(FinishedCycle):
+    spent: Mapping[Phase, Spent]
+    schedds_out_of_time: Collection[str]
+
+    @property
+    def ended(self) -> float:
+        return self.started + self.seconds

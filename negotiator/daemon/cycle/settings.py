@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from negotiator.config.config import Config, ConfigError
 from negotiator.config.user_maps import UserMaps
+from negotiator.matchmaker.matchmaker import Patience
 
 _MATCH_EXPRESSION_PREFIX = "NegotiatorMatchExpr"
 
@@ -49,12 +50,14 @@ class CycleSettings:
     """How many jobs a schedd offers at a time, if it is configured as this host is."""
     pause_before_requests: int
     budgets: Budgets
-    match_timeout: int
-    back_off: int
+    patience: Patience
+    refill_interval: float
+    """0 if refills only finish what a cycle has planned."""
 
 
 def settings_from(config: Config) -> CycleSettings:
     timeout = config.integer("NEGOTIATOR_TIMEOUT", 1)
+    refill_interval, follow_up = _refill_interval(config), config.integer("NEGOTIATOR_FOLLOW_UP_TIME", 0)
     return CycleSettings(
         slot_constraint=config.expression("NEGOTIATOR_SLOT_CONSTRAINT"),
         submitter_constraint=config.expression("NEGOTIATOR_SUBMITTER_CONSTRAINT"),
@@ -76,11 +79,24 @@ def settings_from(config: Config) -> CycleSettings:
             schedd=config.integer("NEGOTIATOR_MAX_TIME_PER_SCHEDD", 0),
             submitter=config.integer("NEGOTIATOR_MAX_TIME_PER_SUBMITTER", 0),
             gathering=config.integer("NEGOTIATOR_PREFETCH_REQUESTS_MAX_TIME", 0) or float("inf"),
-            follow_up=config.integer("NEGOTIATOR_FOLLOW_UP_TIME", 0),
+            follow_up=follow_up,
         ),
-        match_timeout=config.integer("NEGOTIATOR_MATCH_TIMEOUT", 1),
-        back_off=config.integer("NEGOTIATOR_REFUSAL_BACKOFF", 0),
+        patience=Patience(
+            timeout=config.integer("NEGOTIATOR_MATCH_TIMEOUT", 1),
+            back_off=config.integer("NEGOTIATOR_REFUSAL_BACKOFF", 0),
+            lease=config.integer("NEGOTIATOR_CLAIM_LEASE", 0),
+            refill=refill_interval if refill_interval and follow_up else config.integer("NEGOTIATOR_INTERVAL"),
+        ),
+        refill_interval=refill_interval,
     )
+
+
+def _refill_interval(config: Config) -> float:
+    knob = "NEGOTIATOR_REFILL_INTERVAL"
+    seconds = float(config.fraction(knob) or 0)
+    if not (seconds == 0 or 0.05 <= seconds <= 3600):
+        raise ConfigError.of(knob, config.text(knob), "must be 0, or from 0.05 to 3600")
+    return seconds
 
 
 def _insignificant(config: Config) -> Insignificant:

@@ -78,7 +78,13 @@ class Insight:
         self.totals.matches += len(report.delivered)
         for phase, spent in report.spent.items():
             self.totals.seconds[phase] += spent.seconds
-        self._worker.submit(self._remember, _finished(report), settings)
+        self._worker.submit(self._remember, report, settings)
+
+    def refill_ended(self, refill: FinishedCycle) -> None:
+        self.totals.refills += 1
+        self.totals.matches += len(refill.delivered)
+        if refill.delivered:
+            self._worker.submit(self._history.add, refill)
 
     def trouble(self) -> str | None:
         """What is wrong with the daemon, if anything."""
@@ -97,7 +103,6 @@ class Insight:
         return await self._ask(lambda latest: latest.explainer.explain(question))
 
     async def recording(self) -> AsyncGenerator[bytes, None]:
-        """Of the cycle's first plan, which is the one that looks at everything."""
         if self._recordings >= MOST_RECORDINGS:
             raise Unavailable(f"the negotiator is busy with {MOST_RECORDINGS} other recordings")
         self._recordings += 1
@@ -105,7 +110,7 @@ class Insight:
             from negotiator.insight.recording import writer  # Most daemons are never asked for one.
 
             latest = await self._ask(lambda latest: latest)
-            snapshot, plan = latest.cycle.passes[0]
+            snapshot, plan = latest.cycle.snapshot, latest.cycle.plan
             # A replay may allow the preemption for which the cycle needed no whole ads.
             snapshot = replace(snapshot, slots=await self._with_whole_ads(snapshot.slots))
             parts = writer.write(snapshot, policy_knobs(latest.settings.config, latest.settings.policy.dialect), plan)
@@ -135,19 +140,6 @@ class Insight:
             self._latest = _Latest(self._state.name, cycle, settings, list(self._recent), self._history)
         except Exception:
             structlog.get_logger().exception("Answers stay with an earlier cycle after an internal error")
-
-
-def _finished(report: CycleReport) -> FinishedCycle:
-    return FinishedCycle(
-        started=report.started,
-        seconds=report.spent["whole"].seconds,
-        policy=report.policy,
-        passes=[(each.snapshot, each.plan) for each in report.passes],
-        delivered=report.delivered,
-        idle_jobs=report.idle_jobs,
-        failed=report.failed,
-        out_of_time=report.out_of_time,
-    )
 
 
 def _next_piece(parts: Iterator[str]) -> bytes:

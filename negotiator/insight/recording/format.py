@@ -5,6 +5,7 @@ from typing import Literal
 
 from negotiator.accounting.ledger import Standing
 from negotiator.insight.causes import kind_of
+from negotiator.planning.values.observations import Observations
 from negotiator.planning.values.plan import Plan
 from negotiator.planning.values.slots import SlotKey
 from negotiator.planning.values.snapshot import AutoCluster, BackOff, Queue, Request
@@ -97,6 +98,8 @@ class StoredInFlight:
     limits: str
     victims: tuple[SlotKey, ...]
     acknowledged: bool
+    leaves: dict[str, float] | None = None
+    schedd: str = ""
 
 
 @dataclass(frozen=True)
@@ -124,6 +127,10 @@ class Document:
     live: Outcome | None
     """What the daemon planned. A recording of a pool has none."""
     passed_over: list[tuple[Party, int]] = field(default_factory=list)
+    claim_ids: list[tuple[SlotKey, int]] | None = None
+    """None in a recording from before matches had leases. Its handovers followed other rules."""
+    single_job_limits: list[str] = field(default_factory=list)
+    observations: Observations = field(default_factory=Observations)
 
 
 def _named(request: Request) -> tuple[str, str, str]:

@@ -69,13 +69,18 @@ def read(data: bytes | bytearray) -> Recording:
         standings=document.standings,
         unavailable=frozenset(document.unavailable),
         in_flight=[
-            InFlight(e.slot, Claim(e.submitter, _amount(e.weight), e.limits), e.victims, e.acknowledged)
+            InFlight(
+                e.slot, Claim(e.submitter, _amount(e.weight), e.limits), e.victims, e.acknowledged, e.leaves, e.schedd
+            )
             for e in document.in_flight
         ],
         back_offs=document.back_offs,
         carries={each.party: Carry(_amount(each.owed), each.updated) for each in document.carries},
         passed_over=dict(document.passed_over),
         overdue=frozenset(document.overdue),
+        claim_ids=dict(document.claim_ids or ()),
+        single_job_limits=frozenset(document.single_job_limits),
+        observations=document.observations,
     )
     late = frozenset(request for request, stored in zip(requests, document.requests, strict=True) if stored.late)
     return Recording(document, slot_ads, late, snapshot)
@@ -107,12 +112,16 @@ def _check_numbers(document: Document) -> None:
     _require(all(0 < each.priority < math.inf for each in standings), "standings: a priority is not a positive number")
     ratios = [each.weight for each in document.in_flight] + [each.owed for each in document.carries]
     _require(all(below > 0 and abs(above) < below << 1000 for above, below in ratios), "an amount is out of range")
+    sizes = [size for each in document.in_flight for size in (each.leaves or {}).values()]
+    sizes += [size for piece in document.observations.pieces for size in (piece.asked, piece.got)]
+    _require(all(0 <= size < _LARGEST for size in sizes), "a size is out of range")
     whole_numbers = {
         "now": [document.now],
         "standings": [bound or 0 for each in standings for bound in (each.floor, each.ceiling)],
         "in_flight": [each.weight[0] // each.weight[1] for each in document.in_flight],
         "back_offs": [each.until for each in document.back_offs],
         "passed_over": [count for _, count in document.passed_over],
+        "claim_ids": [count for _, count in document.claim_ids or ()],
         "requests": [each.count - 1 for each in document.requests],
     }
     for name, numbers in whole_numbers.items():

@@ -2,12 +2,12 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from negotiator.config.config import Config, ConfigError
 from negotiator.config.policy import policy_from
 from negotiator.insight.causes import binding, cause_of
-from negotiator.insight.recording.format import Match, Outcome, Waiting
+from negotiator.insight.recording.format import Document, Match, Outcome, Waiting
 from negotiator.insight.recording.knobs import changed_policy
 from negotiator.insight.recording.reader import Recording, RecordingError
 from negotiator.matching.language import dialect
@@ -75,7 +75,7 @@ def replay(recording: Recording, changes: Mapping[str, str]) -> Replay:
     return Replay(
         time=document.now,
         changes=[Change(knob, knobs.text(knob), value) for knob, value in changes.items()],
-        reproduces_live_plan=None if document.live is None else unchanged == document.live,
+        reproduces_live_plan=None if document.live is None else _agree(unchanged, document),
         matches=outcome.matches,
         waiting=outcome.waiting,
         gained=list(_among(outcome.matches, has - had)),
@@ -89,6 +89,16 @@ def _plan(recording: Recording, policy: Policy) -> Plan:
     dialect.use(policy.dialect)  # SLOT_WEIGHT is evaluated before the plan.
     snapshot = recording.snapshot(policy.weighing)
     return planner.plan(snapshot, policy, has_time_for=lambda request: request not in recording.late)
+
+
+def _agree(outcome: Outcome, document: Document) -> bool:
+    """Before matches had leases, grants were handed over by other rules. There, only who got how much is compared."""
+    if document.claim_ids is not None or document.live is None:
+        return outcome == document.live
+    replayed, live = (
+        Counter(replace(each, handover="", slot="") for each in one.matches) for one in (outcome, document.live)
+    )
+    return replayed == live and outcome.waiting == document.live.waiting
 
 
 def _placement(match: Match) -> tuple[str, ...]:

@@ -65,6 +65,8 @@ def _head(snapshot: Snapshot, knobs: Mapping[str, str], live: Plan | None) -> Do
                 each.claim.limits,
                 each.victims,
                 each.acknowledged,
+                None if each.leaves is None else dict(each.leaves),
+                each.schedd,
             )
             for each in snapshot.in_flight
         ],
@@ -72,6 +74,9 @@ def _head(snapshot: Snapshot, knobs: Mapping[str, str], live: Plan | None) -> Do
         carries=[StoredCarry(party, c.owed.as_integer_ratio(), c.updated) for party, c in snapshot.carries.items()],
         passed_over=sorted(snapshot.passed_over.items()),
         overdue=sorted(snapshot.overdue),
+        claim_ids=sorted(snapshot.claim_ids.items()),
+        single_job_limits=sorted(snapshot.single_job_limits),
+        observations=snapshot.observations,
         requests=[],
         slots=[],
         live=None,

@@ -34,6 +34,12 @@ class IdleJobs:
     def __iter__(self) -> Iterator[Job]:
         return (job for queue in self._clusters for jobs in self._in_order(queue) for job in reversed(jobs))
 
+    def __bool__(self) -> bool:
+        return any(self._clusters.values())
+
+    def first_of(self, queue: Queue, autocluster: int) -> Job | None:
+        return next((job for job in self.heads(queue) if self.autocluster(job) == autocluster), None)
+
     def add(self, job: Job) -> None:
         insort(self._clusters[job.queue].setdefault(job.id.cluster, []), job, key=lambda job: -job.id.proc)
 

@@ -12,6 +12,7 @@ from negotiator.lab.layout import DOMAIN
 from negotiator.lab.model.jobs import Job
 from negotiator.lab.model.machines import Machine, Tenant
 from negotiator.lab.model.pool import ModelPool
+from negotiator.lab.model.schedds import Delays
 from negotiator.lab.model.translation import Translator
 from negotiator.lab.progress import Progress
 from negotiator.lab.releases import Release
@@ -19,10 +20,11 @@ from negotiator.lab.scenarios.format import Scenario, Wait
 from negotiator.lab.scenarios.report import Report
 from negotiator.lab.scenarios.runner import play
 from negotiator.lab.scenarios.timeline import Batch, Cycle, Run, Timeline
-from negotiator.planning.values.plan import Handover
 from negotiator.planning.values.snapshot import JobId
 
 _DAGMAN_HOLD_CLAIM_TIME = 20
+_DELAYS = Delays(after_match=0.5, after_last_job=0.2)
+"""As measured on real daemons. A refill comes at the next whole second, which stands for the ads' delay."""
 _LOOKS_PER_WAIT = 100
 """A step's wait for some seconds ends late by at most one such part of them."""
 
@@ -44,7 +46,7 @@ class SimulatedTestbed:
     def __init__(self, scenario: Scenario, translator: Translator) -> None:
         translator.configure(scenario.config)
         self._translator = translator
-        self._pool = pool = ModelPool(translator.config, observer=self)
+        self._pool = pool = ModelPool(translator.config, observer=self, delays=_DELAYS)
         self.timeline = Timeline(now=pool.now)
         self._timer = CycleTimer(daemon_settings_from(translator.config).timing)
         self._clusters: dict[Batch, int] = {}
@@ -52,7 +54,7 @@ class SimulatedTestbed:
         self._runs: dict[JobId, Run] = {}
         moments = [*(step.at for step in scenario.step), *(scenario.measure or ())]
         self._step_times = sorted((pool.now + seconds for seconds in moments), reverse=True)
-        self._is_on = True
+        self._is_on, self._last_plan = True, pool.now
         waits = [step.wait.seconds for step in scenario.step if isinstance(step, Wait) and step.wait.seconds]
         self._longest_jump = min(waits, default=math.inf) / _LOOKS_PER_WAIT
         for kind in scenario.slots:
@@ -95,15 +97,21 @@ class SimulatedTestbed:
         self._configure_slots()
 
     def advance(self) -> None:
-        """Run a cycle if one is due. Otherwise go on to the next moment at which anything can happen."""
+        """Run a cycle or a refill if one is due. Otherwise go on to the next moment at which anything can happen."""
         pool, cycles = self._pool, self.timeline.cycles
         next_cycle = self._timer.next_start() if self._is_on else math.inf
+        may_refill = self._is_on and bool(cycles) and pool.wants_refill
         if next_cycle <= pool.now and not (cycles and cycles[-1].start == pool.now):
             self._cycle()
+        elif may_refill and self._last_plan + self._refill_seconds() <= pool.now:
+            self._last_plan = pool.now
+            cycles[-1].matches += len(pool.refill().matches)
         else:
             while self._step_times and self._step_times[-1] <= pool.now:
                 self._step_times.pop()
-            moment = min(next_cycle, pool.next_ending, pool.now + self._longest_jump, *self._step_times[-1:])
+            next_refill = pool.now + 1 if may_refill else pool.matchmaker.next_lapse
+            moment = min(next_cycle, next_refill, pool.schedds_model.next_ending, *self._step_times[-1:])
+            moment = min(moment, pool.now + self._longest_jump)
             pool.wait(max(1, math.ceil(moment) - pool.now))
         # Events take no time, yet a step that follows one must count as later.
         self.timeline.now = math.nextafter(pool.now, math.inf)
@@ -121,9 +129,12 @@ class SimulatedTestbed:
     def _cycle(self) -> None:
         now = self._pool.now
         self._timer.started(now)
-        matches = sum(grant.handover is not Handover.LEFTOVERS for grant in self._pool.cycle().grants)
+        self._last_plan, matches = now, len(self._pool.cycle(follow_up=False).matches)
         self._timer.ended(now)
         self.timeline.cycles.append(Cycle(now, now, matches, passes=1))
+
+    def _refill_seconds(self) -> float:
+        return max(1, self._pool.settings.refill_interval)
 
     def _configure_slots(self) -> None:
         attributes = self._translator.slot_attributes()

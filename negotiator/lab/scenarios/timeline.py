@@ -48,7 +48,7 @@ class Cycle:
     start: float
     end: float = math.inf
     matches: int = 0
-    """With those of its follow-ups."""
+    """With those of the refills before the next cycle."""
     passes: int = 0
 
 

@@ -39,7 +39,7 @@ class Entitlements:
 def divide_pool(queues: Mapping[str, SubmitterQueue], state: PoolState) -> Entitlements:
     requests = [pending for queue in queues.values() for pending in queue.requests]
     usable_rows = (usable_slots(requests, state) & state.free).nonzero()[0].tolist()
-    total = state.usage.held[Party("group", ROOT)] + sum(state.candidates.slots[row].weight for row in usable_rows)
+    total = state.usage.held[Party("group", ROOT)] + sum(map(state.free_weight, usable_rows))
     # Where groups may regroup, the ungrouped get only their quota at first, and then share the rest with them.
     regrouping = any(group.autoregroup for group in state.policy.groups)
     round_caps = {ROOT_MEMBERS: state.quotas[ROOT].own} if regrouping else {}

@@ -1,16 +1,17 @@
 """What a plan leaves for the next, so that what cannot be divided takes turns."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from negotiator.planning.fair_share.division import Entitlements
 from negotiator.planning.fair_share.queues import SubmitterQueue
 from negotiator.planning.state.pool_state import PoolState
+from negotiator.planning.values.plan import Match
 from negotiator.shares.carries import Carry, carried
 from negotiator.shares.entitlements import Party, entitlements
 
 
 def carries(queues: Mapping[str, SubmitterQueue], divided: Entitlements, state: PoolState) -> dict[Party, Carry]:
-    """Adds how far each party is below its share of what is now held. Only demand that a larger share would have
+    """Notes how far each party is below its share of what is now held. Only demand that a larger share would have
     met counts: a job that waits for a limit, say, earns its submitter nothing."""
     held, shortfalls = state.usage.held, {}
     if queues:
@@ -19,9 +20,10 @@ def carries(queues: Mapping[str, SubmitterQueue], divided: Entitlements, state: 
     return carried(state.snapshot.carries, shortfalls, divided.job_weights[1], state.snapshot.now)
 
 
-def passed_over(queues: Mapping[str, SubmitterQueue], state: PoolState) -> dict[Party, int]:
+def passed_over(queues: Mapping[str, SubmitterQueue], matches: Sequence[Match], state: PoolState) -> dict[Party, int]:
     """For each party that is left waiting, the grants that have gone to others since its last."""
-    parties, before, grants = state.usage.parties, state.snapshot.passed_over, state.grants
+    parties, before = state.usage.parties, state.snapshot.passed_over
+    grants = sorted((grant for match in matches for grant in match.grants), key=lambda grant: grant.number)
     by_submitter = {grant.claim.submitter: len(grants) - number for number, grant in enumerate(grants, 1)}
     served: dict[Party, int] = {}
     for name, since in by_submitter.items():

@@ -20,7 +20,7 @@ class _Entry(NamedTuple):
     spread: int
     """Of equally ranked slots, the one with fewer grants comes first, unless filling is depth first."""
     row: int
-    grants: int
+    cuts: int
     """How many the slot had when it was ranked."""
 
     @property
@@ -81,23 +81,23 @@ class FreeSlotSearch:
                 entry = advertised
             usable = entry is advertised or self._is_usable(entry.row)
             pslot = self._pslots.at.get(entry.row)
-            if usable and (pslot is None or len(pslot.grants) == entry.grants):
+            if usable and (pslot is None or pslot.cuts == entry.cuts):
                 return entry
             self._drop(entry.row)
             if usable and pslot and self._pslots.has_room(entry.row, self._pending.needs):
-                again = self._ranked_again(entry, len(pslot.grants))
+                again = self._ranked_again(entry, pslot.cuts)
                 heapq.heappush(self._reranked, again)
                 if again <= entry:
                     return again
 
-    def _ranked_again(self, entry: _Entry, grants: int) -> _Entry:
+    def _ranked_again(self, entry: _Entry, cuts: int) -> _Entry:
         if self._depth_first:
-            return entry._replace(grants=grants)
+            return entry._replace(cuts=cuts)
         changes = self._pslots.at[entry.row].changes
         negated_ranks = list(entry.negated_ranks)
         for index, rank in self._ranker.after_changes(self._order, entry.row, changes):
             negated_ranks[index] = -rank
-        return _Entry(tuple(negated_ranks), grants, entry.row, grants)
+        return _Entry(tuple(negated_ranks), cuts, entry.row, cuts)
 
     def _drop(self, row: int) -> None:
         """`row` is the one that `_first` last looked at."""
@@ -142,6 +142,7 @@ class FreeSlotSearch:
         if pslot is None:
             return Placement(row, ranks, claim_on(self._candidates, pending, row, self._candidates.slots[row].weight))
         size = self._pslots.slot_size(row, pending.job, pending.needs)
-        if size is None or (pslot.grants and not self._candidates.table.matches_one(pending.job, row, pslot.changes)):
+        if size is None or (pslot.cuts and not self._candidates.table.matches_one(pending.job, row, pslot.changes)):
             return None
-        return Placement(row, ranks, claim_on(self._candidates, pending, row, self._pslots.weight(row, size)), size)
+        claim = claim_on(self._candidates, pending, row, self._pslots.weight(row, size))
+        return Placement(row, ranks, claim, size, needs=pending.needs)

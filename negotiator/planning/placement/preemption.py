@@ -110,7 +110,7 @@ class PreemptionSearch:
         ranks = self._ranker.of_rows(job, rows)
         for index in best_first(*ranks):
             row = int(rows[index])
-            if pslots.at[row].grants:
+            if pslots.at[row].cuts:
                 continue
             children = np.array([child for child in pslots.children[row] if permitted[child]])
             placement = self._make_room(pending, row, self._in_order_of_eviction(pending, children, by_rank))

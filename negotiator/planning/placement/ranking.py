@@ -1,7 +1,7 @@
 """The order of slots for a job: pre-job rank, job rank, post-job rank, vacancy, preemption rank, name."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -45,14 +45,21 @@ class Ranker:
 
     def free_slots(self, job: Ad) -> Ranked:
         """All slots that were free when planning began. Jobs that agree on what the ranks read share one order."""
-        reads = tuple(self._table.reads(text or "0", job, my=my) for text, my, _ in self._ranks)
-        signature = tuple((name, job.text(name)) for name in sorted({"rank"}.union(*reads)))
+        reads = self._reads(job)
+        signature = _signature(job, reads)
         if (ranked := self._orders.get(signature)) is None:
             ranks = self.of_rows(job, self._free_rows)
             order = best_first(*ranks)
             ranked = Ranked(self._free_rows[order], ranks.T[order], reads, job)
             self._orders.put(signature, ranked)
         return ranked
+
+    def signature(self, job: Ad) -> Hashable:
+        """Equal for jobs that put all slots in the same order."""
+        return _signature(job, self._reads(job))
+
+    def _reads(self, job: Ad) -> tuple[frozenset[str], ...]:
+        return tuple(self._table.reads(text or "0", job, my=my) for text, my, _ in self._ranks)
 
     def of_rows(self, job: Ad, rows: Rows) -> Numbers:
         """The three ranks, one line of the array each."""
@@ -69,6 +76,10 @@ class Ranker:
                 text, my, unusable = self._ranks[index]
                 value = self._table.value(text or "0", order.job, row, my=my, changes=changes)
                 yield index, float(value) if isinstance(value, (int, float)) and not math.isnan(value) else unusable
+
+
+def _signature(job: Ad, reads: tuple[frozenset[str], ...]) -> Hashable:
+    return tuple((name, job.text(name)) for name in sorted({"rank"}.union(*reads)))
 
 
 def best_first(*keys: Numbers) -> Rows:

@@ -114,6 +114,11 @@ class SlotSearch:
             if self._is_handed_to_another(placement.row):
                 self._free.refuse(placement, and_dearer=False)
                 continue
+            if placement.size is not None and self._is_unbounded(placement.claim):
+                if whole := self._whole(placement):
+                    return whole
+                self._free.refuse(placement, and_dearer=False)
+                continue
             if self._admit(placement.claim):
                 return placement
             by_weight = isinstance(self._obstacle, reasons.CeilingReached | reasons.QuotaReached)
@@ -124,11 +129,24 @@ class SlotSearch:
         return None
 
     def _is_handed_to_another(self, row: int) -> bool:
-        """Without single-job matches, the first queue to get a piece of a partitionable slot can take all of it."""
+        """Where matches have no bound, the first queue to get a piece of a partitionable slot can take all of it."""
         pslot = self._state.pslots.at.get(row)
-        if self._state.policy.single_job_matches or not (pslot and pslot.grants):
+        if self._state.policy.restrict_matches or not (pslot and pslot.grants):
             return False
         return pslot.grants[0].request.queue != self.pending.request.queue
+
+    def _is_unbounded(self, claim: Claim) -> bool:
+        """Whether a ceiling or quota binds the claim, at a schedd that was seen to ignore bounds."""
+        state = self._state
+        return self.pending.request.queue.schedd in state.snapshot.observations.unbounded and state.usage.is_capped(
+            claim._replace(limits=""), self.autoregroup
+        )
+
+    def _whole(self, piece: Placement) -> Placement | None:
+        """All that is left of the partitionable slot, if no cap forbids that."""
+        claim = piece.claim._replace(weight=max(piece.claim.weight, self._state.free_weight(piece.row)))
+        is_intact = not self._state.pslots.at[piece.row].cuts
+        return piece._replace(claim=claim, size=None) if is_intact and self._admit(claim) else None
 
     def _several(self, needed: Justification) -> Placement | None:
         state, pending = self._state, self.pending

@@ -11,14 +11,14 @@ from negotiator.matching.single.own_value import own_value
 from negotiator.matching.table import Side, SlotTable
 from negotiator.planning.state import consumption
 from negotiator.planning.state.candidates import CandidateSlots, Mask, Numbers, Rows
+from negotiator.planning.state.devices import Devices
+from negotiator.planning.state.expectations import Expectations
 from negotiator.planning.values.plan import Grant
-from negotiator.planning.values.policy import Weighing
+from negotiator.planning.values.policy import Policy
 from negotiator.planning.values.slots import Resources, usable_weight
+from negotiator.planning.values.snapshot import Snapshot
 from negotiator.shares.amounts import Amount
 from protocol.ad import Ad, literal
-
-CROWD = 8
-"""A slot's separate matches go out about a second apart. Past this many, emptier machines are tried first."""
 
 
 @dataclass
@@ -32,7 +32,8 @@ class PartitionableSlot:
     grants: list[Grant] = field(default_factory=list)
     changes: Resources = field(default_factory=dict)
     """What is left, as the startd would advertise it; empty while the slot is as advertised."""
-    separate_matches: int = 0
+    cuts: int = 0
+    """How often it has changed since it was advertised."""
 
     @classmethod
     def of(cls, slot: Ad) -> "PartitionableSlot":
@@ -45,17 +46,28 @@ class PartitionableSlot:
         return any(self.left.get(name, 1) <= 0 for name in consumption.ESSENTIAL)
 
     @cached_property
+    def devices(self) -> Devices:
+        return Devices(self.ad)
+
+    @cached_property
+    def advertised(self) -> dict[str, float]:
+        return consumption.resources_of(self.ad)
+
+    @cached_property
     def total(self) -> dict[str, float]:
         """What it would have if it were empty."""
-        return consumption.resources_of(self.ad) | consumption.resources_of(self.ad, "TotalSlot")
+        return self.advertised | consumption.resources_of(self.ad, "TotalSlot")
 
 
 class PartitionableSlots:
-    def __init__(self, candidates: CandidateSlots, weighing: Weighing, now: int) -> None:
-        self._candidates, self._weighing, self._now = candidates, weighing, now
+    def __init__(self, candidates: CandidateSlots, snapshot: Snapshot, policy: Policy) -> None:
+        self._candidates, self._weighing, self._now = candidates, policy.weighing, snapshot.now
+        self._claim_ids, self._depth_first = snapshot.claim_ids, policy.ranking.depth_first
+        self.expectations = Expectations(policy.cutting, snapshot.observations, snapshot.now)
         self.rows = np.flatnonzero(candidates.partitionable)
         self.at = {row: PartitionableSlot.of(candidates.ads[row]) for row in self.rows.tolist()}
         self.crowded = np.zeros(len(candidates.slots), dtype=np.bool_)
+        """The slots that give no leftovers and have no claim id to spare. Other slots are tried first."""
         self.children: dict[int, list[int]] = defaultdict(list)
         self.machine = np.arange(len(candidates.slots))
         """For a dynamic slot its parent's row, for any other its own."""
@@ -67,6 +79,14 @@ class PartitionableSlots:
         self._weights: dict[tuple[object, ...], Amount] = {}
         for row in self.at:
             self._publish(row)
+        for match in snapshot.in_flight:
+            if match.acknowledged and match.leaves and (row := candidates.row_of.get(match.slot, -1)) in self.at:
+                left = {name: min(amount, match.leaves.get(name, amount)) for name, amount in self.at[row].left.items()}
+                self._cut(row, left, match.schedd)
+
+    def claim_ids(self, row: int) -> int:
+        """How many matches the slot can take now."""
+        return self._claim_ids.get(self._candidates.slots[row].key, 1)
 
     def fixed_needs(self, job: Ad) -> Resources | None:
         """What the job asks for, if that is the same on every slot."""
@@ -96,7 +116,7 @@ class PartitionableSlots:
         """What the job would take from the slot; None if it does not fit in what is left, or in `left`."""
         pslot, table = self.at[row], self._candidates.table
         changes = pslot.changes if left is None else consumption.as_advertised(left)
-        left = left or pslot.left
+        is_as_cut, left = left is None, left or pslot.left
         needed: Resources | None
         if pslot.consuming:
             needed = consumption.needs(left, lambda name: table.value(f"Consumption{name}", job, row, changes=changes))
@@ -105,7 +125,12 @@ class PartitionableSlots:
             needed = consumption.needs(
                 left, lambda name: table.value(f"MY.Request{name}", job, row, my=Side.JOB, changes=changes)
             )
-        return None if needed is None else consumption.slot_size(needed, left)
+        size: Resources | None = None if needed is None else consumption.slot_size(needed, left)
+        if size is None or needed is None or (is_as_cut and pslot.cuts and not pslot.devices.suffice(job, size)):
+            return None
+        if self.expectations.usual_sizes:
+            return size
+        return self.expectations.corrected(size, needed, left, job, self._candidates.slots[row])
 
     def weight(self, row: int, resources: Resources) -> Amount:
         """The weight of a dynamic slot of this size."""
@@ -119,19 +144,28 @@ class PartitionableSlots:
             weight = self._weights[key] = usable_weight(value)
         return weight
 
+    def weighed_resources(self, row: int) -> list[str]:
+        """Those that the weight of a piece depends on."""
+        names = self._weight_reads if self._weighing.use_weights else ()
+        return [name for name in self.at[row].left if name in names]
+
+    def heaviest(self, row: int) -> Amount | None:
+        """The most that all pieces of the slot can weigh together; None unless they weigh by the core."""
+        total = self.at[row].total
+        nothing, ample = dict.fromkeys(total, 0.0), dict.fromkeys(total, 2.0**20)
+        one = self.weight(row, ample | {"cpus": 1})
+        by_the_core = not self._weighing.use_weights or self.weight(row, nothing | {"cpus": 2}) == 2 * one
+        return one * usable_weight(total.get("cpus")) if by_the_core else None
+
     def take(self, row: int, size: Resources, grant: Grant) -> None:
         """Only `PoolState.assign` calls this."""
         pslot = self.at[row]
-        earlier = pslot.grants
-        if not earlier or grant.claim.limits or earlier[-1].request.queue != grant.request.queue:
-            pslot.separate_matches += 1
-        earlier.append(grant)
+        pslot.grants.append(grant)
+        if len(size) > len(consumption.ESSENTIAL):
+            pslot.devices.take(grant.job, size)
         # What evictions free beyond the job's needs is not there until the victims have left.
-        pslot.left = {name: 0 if grant.victims else amount - size[name] for name, amount in pslot.left.items()}
-        pslot.changes = consumption.as_advertised(pslot.left)
-        if pslot.separate_matches == CROWD:
-            self.crowded[row] = True
-        self._publish(row)
+        left = {name: 0 if grant.victims else amount - size[name] for name, amount in pslot.left.items()}
+        self._cut(row, left, grant.request.queue.schedd)
 
     def match_if_drained(self, job: Ad) -> Mask:
         matching = np.zeros(len(self._candidates.slots), dtype=np.bool_)
@@ -175,6 +209,13 @@ class PartitionableSlots:
             return self.at[row].weighing, policy, self.weight(row, dict.fromkeys(left, 1024))
 
         return self._candidates.classes(map(price, range(len(self._candidates.slots))))[0]
+
+    def _cut(self, row: int, left: dict[str, float], schedd: str) -> None:
+        pslot = self.at[row]
+        pslot.left, pslot.changes, pslot.cuts = left, consumption.as_advertised(left), pslot.cuts + 1
+        if not (self._depth_first or self.expectations.takes_leftovers(schedd, self._candidates.slots[row])):
+            self.crowded[row] = len(pslot.grants) >= self.claim_ids(row)
+        self._publish(row)
 
     def _publish(self, row: int) -> None:
         pslot = self.at[row]

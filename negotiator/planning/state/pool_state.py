@@ -14,7 +14,7 @@ from negotiator.planning.state.usage import Usage
 from negotiator.planning.values.plan import Grant, Placement
 from negotiator.planning.values.policy import Policy
 from negotiator.planning.values.reasons import Cap
-from negotiator.planning.values.slots import Claim
+from negotiator.planning.values.slots import Claim, usable_weight
 from negotiator.planning.values.snapshot import Request, Snapshot
 from negotiator.shares.amounts import Amount
 from negotiator.shares.quotas import quotas
@@ -30,7 +30,7 @@ class PoolState:
         self.usage = Usage(snapshot, policy, self.quotas)
         self.attributes = PolicyAttributes(snapshot, policy, self.quotas, self.usage)
         self.candidates = candidates = CandidateSlots(snapshot, policy, self.attributes, make_table)
-        self.pslots = PartitionableSlots(candidates, policy.weighing, snapshot.now)
+        self.pslots = PartitionableSlots(candidates, snapshot, policy)
         self._free = candidates.available & ~candidates.occupied
         self._free[self.pslots.full] = False
         self._evictable = candidates.available & candidates.preemptable
@@ -47,6 +47,15 @@ class PoolState:
     def blocker(self, claim: Claim, replaces: Sequence[Claim], autoregroup: bool) -> Cap | None:
         """The first ceiling, quota or limit that `claim` would break, if it took the place of `replaces`."""
         return self.usage.obstacle(claim, replaces, autoregroup)
+
+    def free_weight(self, row: int) -> Amount:
+        """Of a free slot. What a match in flight will take from a partitionable slot is not free."""
+        pslot = self.pslots.at.get(row)
+        if not (pslot and pslot.cuts):
+            return self.candidates.slots[row].weight
+        if self.policy.weighing.use_weights:
+            return self.pslots.weight(row, pslot.left)
+        return usable_weight(pslot.left.get("cpus"))
 
     def assign(self, request: Request, job: Ad, placement: Placement, autoregroup: bool) -> Grant:
         """Give one of the request's jobs this place."""

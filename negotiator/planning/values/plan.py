@@ -37,11 +37,13 @@ class Handover(Enum):
     """How a grant reaches the schedd."""
 
     WHOLE = "whole"
-    """As in stock: the schedd may fill the leftovers and reuse the claim."""
+    """In a match of its own, whose claim the schedd may reuse until the lease ends."""
     SINGLE_JOB = "single job"
-    """The claim runs one named job and ends."""
+    """In a match of its own, whose claim runs one job and ends."""
     LEFTOVERS = "leftovers"
-    """Not sent: the schedd takes it from the leftovers of the grant before."""
+    """The schedd takes it from the leftovers of the match before."""
+    LATER = "later"
+    """Not at all: the slot's claim id goes to another match. A refill plans it again when the startd has a new id."""
 
 
 class Placement(NamedTuple):
@@ -53,6 +55,8 @@ class Placement(NamedTuple):
     size: Resources | None = None
     """What the job takes from a partitionable slot; None where it takes a slot whole."""
     victims: tuple[int, ...] = ()
+    needs: Resources | None = None
+    """What the job asks of a partitionable slot, if that is the same on every slot."""
 
 
 class Grant(NamedTuple):
@@ -84,6 +88,45 @@ class Grant(NamedTuple):
         return [victim.occupant for victim in self.victims if victim.occupant]
 
 
+CLAIMS = "#"
+"""In a bound, the name for the number of claims, as if that were a resource."""
+
+
+class Bound(NamedTuple):
+    """When a schedd must stop making claims from a partitionable slot's leftovers."""
+
+    cpus_left: float
+    """It stops when the slot has no more cores than this. It also takes cores that have come free since the plan."""
+    most: Resources | None = None
+    """Where a cap needs an exact bound: it stops when its new claims hold more than this of any one resource."""
+
+
+class Match(NamedTuple):
+    """One message to a schedd. It names the first grant's job; the schedd takes the others from the leftovers."""
+
+    grants: tuple[Grant, ...]
+    is_restricted: bool
+    """False if the schedd may take and reuse what it likes, as under stock."""
+    bound: Bound | None = None
+    """None if the match is good for one claim."""
+    widest: Resources | None = None
+    """Where a cap could break: the largest job that the schedd may put in the place of the named one."""
+    leaves: Resources | None = None
+    """What a partitionable slot has left afterwards."""
+
+    @property
+    def slot(self) -> Slot:
+        return self.grants[0].slot
+
+    @property
+    def request(self) -> Request:
+        return self.grants[0].request
+
+    @property
+    def is_single(self) -> bool:
+        return self.grants[0].handover is Handover.SINGLE_JOB
+
+
 @dataclass(slots=True)
 class Rejection:
     request: Request
@@ -108,7 +151,9 @@ class Share:
 @dataclass(frozen=True, slots=True)
 class Plan:
     grants: Sequence[Grant]
-    """In the order they were made, except that on a partitionable slot the one handed over whole comes last."""
+    """In the order they were made."""
+    matches: Sequence[Match]
+    """The grants that can be sent now."""
     rejections: Sequence[Rejection]
     pool_size: Amount
     quotas: Mapping[str, Quota]
@@ -120,5 +165,7 @@ class Plan:
     passed_over: Mapping[Party, int]
     candidates: int
     """The number of slots that were looked at."""
+    leaves_room: bool
+    """Whether any slot can still take a job."""
     problems: Sequence[str]
     """One line for each ad that could not be understood."""

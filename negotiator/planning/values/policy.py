@@ -1,7 +1,7 @@
 """Everything that the configuration decides about a plan."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from negotiator.matching.language.dialect import Dialect
 from negotiator.shares.amounts import Amount
@@ -16,6 +16,15 @@ class Weighing:
     expression: str
     forced: bool
     discount_suspended: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Cutting:
+    """How partitionable slots are cut if startds and schedds are configured as this host is. It is a first guess."""
+
+    leftovers: bool
+    rounding: Mapping[str, str]
+    """By resource, the MODIFY_REQUEST_EXPR_* expressions that differ from the default."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,14 +76,19 @@ class Policy:
     """GROUP_SORT_EXPR, unless it is the default, which progressive filling follows by itself."""
     ignore_user_priorities: bool
     global_job_priorities: bool
-    single_job_matches: bool
+    restrict_matches: bool
+    """Whether a match may carry a bound and a lease."""
     pool_size_constraint: str | None
     match_working_cm_slots: bool
     weighing: Weighing
+    cutting: Cutting
     ranking: Ranking
     preemption: Preemption
     capacities: Capacities
     dialect: Dialect
+
+    def without_preemption(self) -> "Policy":
+        return replace(self, preemption=replace(self.preemption, considered=False))
 
     @property
     def slot_expressions(self) -> list[str]:

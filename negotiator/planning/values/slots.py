@@ -16,7 +16,7 @@ Resources = Mapping[str, float]
 _RUNNING = ("AccountingGroup", "RemoteUser", "ConcurrencyLimits")
 _ARRIVING = ("PreemptingAccountingGroup", "PreemptingUser", "PreemptingConcurrencyLimits")
 _USE = ("PartitionableSlot", "DynamicSlot", "State", "Activity", "Rank", "CurrentRank", *_RUNNING, *_ARRIVING)
-ACCOUNTED = (*_USE, "EnteredCurrentState", "SlotWeight")
+ACCOUNTED = (*_USE, "EnteredCurrentState", "SlotWeight", "JobId", "Cpus", "Memory", "GPUs")
 """All that matters about a claimed slot when nothing can preempt it."""
 
 _DYNAMIC_NAME = re.compile(r"([^@]*)_[0-9]+(@.*)?", re.DOTALL)

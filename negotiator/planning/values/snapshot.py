@@ -6,7 +6,8 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from negotiator.accounting.ledger import Standing
-from negotiator.planning.values.slots import Claim, Slot, SlotKey
+from negotiator.planning.values.observations import Observations
+from negotiator.planning.values.slots import Claim, Resources, Slot, SlotKey
 from negotiator.shares.carries import Carry
 from negotiator.shares.entitlements import Party
 from protocol.ad import Ad, integer_in
@@ -73,13 +74,16 @@ class Request:
 
 
 class InFlight(NamedTuple):
-    """A match that was sent, and whose outcome the slot ads do not show yet."""
+    """A claim that a match is to make, and that the slot ads do not show yet."""
 
     slot: SlotKey
     claim: Claim
     victims: tuple[SlotKey, ...] = ()
     acknowledged: bool = True
-    """False if the schedd fell silent: the match then costs no share, but still counts against caps."""
+    """False if it probably came to nothing: the match then costs no share, but still counts against caps."""
+    leaves: Resources | None = None
+    """What a partitionable slot will have left."""
+    schedd: str = ""
 
 
 class BackOff(NamedTuple):
@@ -106,6 +110,11 @@ class Snapshot:
     """For each party that the last plan left waiting, the grants that have gone to others since its own last."""
     overdue: frozenset[AutoCluster] = frozenset()
     """What the last cycle had no time to look at. It is looked at first."""
+    claim_ids: Mapping[SlotKey, int] = field(default_factory=dict)
+    """For partitionable slots that do not have exactly one, the number of matches that each can take now."""
+    single_job_limits: frozenset[str] = frozenset()
+    """The limits of which a single-job claim holds some units."""
+    observations: Observations = field(default_factory=Observations)
 
     def claims(self) -> Iterator[tuple[SlotKey, Claim]]:
         """Who holds which slot, once every match in flight has arrived and its victims have left."""

@@ -16,7 +16,7 @@ class Loop:
 def garbage():
     thresholds = gc.get_threshold()
     garbage = Garbage()
-    garbage.cycle_ended()
+    garbage.plan_ended()
     yield garbage
     gc.unfreeze()
     gc.set_threshold(*thresholds)
@@ -26,7 +26,7 @@ def test_a_small_loop_is_freed_within_ten_cycles(garbage):
     loop = weakref.ref(Loop())
     for _ in range(9):
         assert loop()
-        garbage.cycle_ended()
+        garbage.plan_ended()
     assert not loop()
 
 
@@ -34,5 +34,5 @@ def test_a_loop_that_holds_much_is_freed_at_once(garbage):
     loop = Loop()
     loop.held = [str(number) for number in range(sys.getallocatedblocks() // 2)]
     loop = weakref.ref(loop)
-    garbage.cycle_ended()
+    garbage.plan_ended()
     assert not loop()

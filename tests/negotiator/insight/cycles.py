@@ -18,7 +18,7 @@ def finish(pool, **changes):
     plan, idle = pool.cycle(), Counter()
     for request in pool.snapshot.requests:
         idle[request.queue] += request.count
-    facts = {"passes": [(pool.snapshot, plan)], "delivered": plan.grants, "idle_jobs": dict(idle)} | changes
+    facts = {"snapshot": pool.snapshot, "plan": plan, "delivered": plan.grants, "idle_jobs": dict(idle)} | changes
     return FinishedCycle(started=pool.now, seconds=0.5, policy=pool.policy, **facts)
 
 

@@ -25,6 +25,9 @@ class ClaimIds:
         for key in self._private.keys() - keys:
             del self._private[key]
 
+    def forget(self, key: SlotKey) -> None:
+        self._private.pop(key, None)
+
     def replace(self, private_ads: Iterable[Ad]) -> None:
         self._private = {}
         self.update(private_ads)
@@ -44,22 +47,29 @@ class ClaimIds:
 
     def renewed(self) -> set[SlotKey]:
         """The slots that no longer advertise any id that was spent."""
-        return set(filter(self.shows_every_claim, self._spent))
+        return {key for key, spent in self._spent.items() if spent.isdisjoint(self._advertised(key))}
 
-    def shows_every_claim(self, key: SlotKey) -> bool:
-        """Whether the slot has replaced all its spent ids. One with several can have some unspent before that."""
-        return key not in self._spent or self._spent[key].isdisjoint(self._advertised(key))
+    def is_news(self, private: Ad) -> bool:
+        known = self._private.get(_key(private))
+        return known is None or known.texts != private.texts
 
-    def has_unspent(self, key: SlotKey) -> bool:
-        return bool(self._unspent(key)) if key in self._spent else key in self._private
+    def counts(self, slots: Iterable[Slot]) -> dict[SlotKey, int]:
+        """How many matches each slot can take, for those where that is not one."""
+        counts = {}
+        for slot in slots:
+            key = slot.key
+            if key not in self._private or not self.agree_with(slot):
+                count = 0
+            else:
+                count = len(self._unspent(key)) if slot.partitionable or key in self._spent else 1
+            if count != 1 and slot.claimable:
+                counts[key] = count
+        return counts
 
     def agree_with(self, slot: Slot) -> bool:
         """Whether the public and private ads come from one update. If not, the id may belong to another claim."""
         theirs = self._update_number(slot.key)
         return not theirs or theirs == (slot.ad.text("UpdateSequenceNumber") or theirs)
-
-    def can_claim(self, slot: Slot) -> bool:
-        return (self.has_unspent(slot.key) and self.agree_with(slot)) or not slot.claimable
 
     def spend(self, slot: Slot, victims: Iterable[Slot]) -> str | None:
         """The claim string for a match, or None if an id is lacking."""

@@ -17,7 +17,8 @@ IDENTITY = ("Name", "StartdIpAddr")
 VERSION = ("LastHeardFrom", "UpdateSequenceNumber")
 
 _CLAIM = (*IDENTITY, "EnteredCurrentState")
-_CLAIMED = 'State =?= "Claimed" && PartitionableSlot =!= true'
+_CLAIMED = 'State =?= "Claimed" && Activity =!= "Idle" && PartitionableSlot =!= true'
+"""An idle claim's slot is matched again once its lease is over, which takes its whole ad."""
 _CLAIMED_CHILD = f"{_CLAIMED} && DynamicSlot =?= true"
 _RANK_IS_UNBEATABLE = '(CurrentRank >= 0 && PreemptingUser =?= undefined && member(unparse(Rank), {"0", "0.0"}))'
 """Implies `Slot.rank_is_unbeatable`. A projection cannot ask this: there `unparse` reads the query, not the slot."""
@@ -70,10 +71,10 @@ class SlotQueries:
         return await self._collectors.query(Command.QUERY_STARTD_ADS, query)
 
 
-def heard_no_earlier_than(ads: Sequence[Ad]) -> str:
+def heard_no_earlier_than(ads: Sequence[Ad], less: int = 0) -> str:
     """A condition that these slots meet, and go on meeting."""
     oldest = min((ad.integer("LastHeardFrom") or 0 for ad in ads), default=None)
-    return "false" if oldest is None else f"(LastHeardFrom ?: 0) >= {oldest}"
+    return "false" if oldest is None else f"(LastHeardFrom ?: 0) >= {oldest - less}"
 
 
 def _slot_query(requirements: str) -> Ad:

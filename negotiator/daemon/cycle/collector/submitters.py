@@ -14,6 +14,9 @@ from protocol.collector import Collectors
 from protocol.commands import Command
 from protocol.errors import Malformed
 
+_TRAVEL_SECONDS = 2
+"""A smaller difference between two clocks may be the time that the ad took to arrive."""
+
 
 @dataclass(frozen=True, slots=True)
 class Submitter:
@@ -23,6 +26,8 @@ class Submitter:
     tag: str
     idle_jobs: int
     capability: str | None = field(repr=False)
+    clock_ahead: int = 0
+    """By how many seconds the schedd's clock is ahead of the collector's."""
 
 
 async def fetch_submitter_ads(collectors: Collectors, constraint: str | None) -> list[Ad]:
@@ -42,8 +47,13 @@ def read_submitters(ads: Sequence[Ad], settings: CycleSettings) -> list[Submitte
             queue = Queue(settings.rename_submitter(name), ad.string("ScheddName") or address, address)
             capability = ad.string("Capability") if settings.use_capabilities else None
             tag, idle = ad.string("SubmitterTag") or "", max(0, ad.integer("IdleJobs") or 0)
-            found[queue.submitter, queue.schedd] = Submitter(queue, name, tag, idle, capability)
+            found[queue.submitter, queue.schedd] = Submitter(queue, name, tag, idle, capability, _clock_ahead(ad))
     return sorted(found.values(), key=lambda submitter: submitter.queue)
+
+
+def _clock_ahead(ad: Ad) -> int:
+    sent, heard = ad.integer("MyCurrentTime"), ad.integer("LastHeardFrom")
+    return sent - heard if sent and heard and abs(sent - heard) > _TRAVEL_SECONDS else 0
 
 
 def _problem(name: str, address: str) -> str | None:

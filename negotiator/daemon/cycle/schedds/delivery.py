@@ -1,176 +1,144 @@
-"""Delivering a plan, and following up on partitionable slots as their claim ids renew."""
+"""Delivers one plan's matches: to all schedds at once, so that a slow schedd delays no other."""
 
 import asyncio
 import time
-from collections import defaultdict, deque
-from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Sequence
 
 import structlog
 
-from negotiator.daemon.cycle.collector.claim_ids import ClaimIds
-from negotiator.daemon.cycle.collector.slot_feed import SlotFeed
 from negotiator.daemon.cycle.collector.submitters import Submitter
-from negotiator.daemon.cycle.schedds.gathering import RequestList
+from negotiator.daemon.cycle.context import Memory, Setup
+from negotiator.daemon.cycle.schedds.match_ads import match_ad
 from negotiator.daemon.cycle.schedds.match_log import MatchLog
 from negotiator.daemon.cycle.schedds.negotiations import Negotiations
-from negotiator.daemon.cycle.schedds.sender import Match, MatchSender
-from negotiator.matching.single.evaluate import is_match
-from negotiator.planning.values.plan import Grant, Handover, Rejection
-from negotiator.planning.values.slots import Slot, SlotKey
-from negotiator.planning.values.snapshot import JobId
-from protocol.errors import ProtocolError
+from negotiator.daemon.cycle.schedds.rejections import say_that_jobs_wait
+from negotiator.daemon.cycle.schedds.sender import Outbox, Outgoing
+from negotiator.planning.values.plan import Grant, Handover, Match, Plan
+from negotiator.planning.values.snapshot import Queue
 
-_POLL_SECONDS = 0.2
-_PATIENCE_SECONDS = 15
-"""How long a slot may take to renew its claim id before the rest of its matches are left to the next cycle."""
-
-
-@dataclass(frozen=True, slots=True)
-class Depot:
-    """Where a delivery gets its claim ids, and whom it tells."""
-
-    feed: SlotFeed
-    claim_ids: ClaimIds
-    announce: Callable[[dict[Match, str]], Awaitable[None]]
-    """Called just before these matches are sent."""
-    charge: Callable[[Grant, JobId | None, bool], None]
-    """Called with each grant that was sent, the job it named, and whether the schedd acknowledged it."""
+BATCH_SECONDS = 0.25
+"""The pause between batches to a throttled queue, in which the schedd sees the last batch's transfers begin."""
 
 
 class Delivery:
-    def __init__(self, negotiations: Negotiations, lists: Sequence[RequestList], depot: Depot, log: MatchLog) -> None:
-        self.withdrawn = 0
-        """Matches that could not be sent. Their slots are worth planning again."""
-        self._negotiations, self._depot, self._log = negotiations, depot, log
-        self._senders = {listed.submitter.queue: MatchSender(negotiations, listed, self, log) for listed in lists}
-        self._waiting: dict[SlotKey, deque[Match]] = defaultdict(deque)
-        self._awaited: dict[SlotKey, float] = {}
-        """Slots with waiting matches and no unspent id, and since when."""
+    def __init__(self, setup: Setup, memory: Memory, negotiations: Negotiations, log: MatchLog) -> None:
+        self.delivered: list[Grant] = []
+        self._setup, self._memory, self._negotiations, self._log = setup, memory, negotiations, log
+        self._outboxes: dict[Queue, Outbox] = {}
 
-    async def run(self, grants: Sequence[Grant], rejections: Sequence[Rejection], deadline: float) -> None:
-        """Follow-ups end at `deadline`, by the monotonic clock."""
-        for grant in grants:
-            line = self._waiting[grant.slot.key]
-            if grant.handover is Handover.LEFTOVERS and line:
-                line[-1].leftover_grants.append(grant)
+    def reserve(self, plan: Plan, matches: Sequence[Match]) -> None:
+        """Must follow the plan at once: a claim id that is fetched later could evict a claim that it did not see."""
+        memory, now = self._memory, self._memory.clock.now()
+        taken: dict[Queue, list[int]] = defaultdict(list)
+        for match in matches:
+            queue = match.request.queue
+            if (listed := memory.gatherer.lists.get(queue)) is None:
+                memory.has_news = True
+            elif claim_string := memory.claim_ids.spend(match.slot, match.grants[0].victims):
+                outbox = self._outboxes.get(queue) or self._outboxes.setdefault(queue, Outbox(listed))
+                outbox.matches.append(Outgoing(memory.matchmaker.reserve(match, now), claim_string))
+                taken[queue] += [grant.request.kind.autocluster for grant in match.grants if match.slot.claimable]
             else:
-                line.append(Match(grant, grant.slot))
-        for line in list(self._waiting.values()):
-            self._offer_next(line[0].slot)
-        for rejection in rejections:
-            self._senders[rejection.request.queue].has_waiting_jobs = True
+                structlog.get_logger().warning(f"      {match.slot.key.name} has no claim id")
+        last_served: dict[Queue, int] = {}
+        for grant in plan.grants:
+            queue = grant.request.queue
+            last_served[queue] = max(last_served.get(queue, 0), grant.request.position)
+            if grant.handover is Handover.LATER and queue in self._outboxes:
+                self._outboxes[queue].later[grant.request.kind.autocluster] += 1
+        for request in (rejection.request for rejection in plan.rejections):
+            if waiting := self._outboxes.get(request.queue):
+                waiting.has_waiting_jobs = True
+                if request.position < last_served[request.queue]:
+                    waiting.blocked.add(request.kind.autocluster)
+        for queue, autoclusters in taken.items():
+            self._outboxes[queue].listed.take(autoclusters)
+
+    async def run(self, lists_are_new: bool) -> None:
+        """Whatever cannot be sent is withdrawn, and a refill plans its slot again."""
+        by_schedd = defaultdict(list)
+        for queue, outbox in self._outboxes.items():
+            by_schedd[queue.address].append(outbox)
         try:
-            await self._round()
-            await self._follow_up(deadline)
-            await self._reject(rejections)
+            async with asyncio.TaskGroup() as tasks:
+                for outboxes in by_schedd.values():
+                    tasks.create_task(self._to_schedd(outboxes, lists_are_new))
             self._log.finished()
         finally:
             self._log.flush()
-            self._senders.clear()  # They refer back to us, which would keep the cycle's ads for the garbage collector.
 
-    async def claim_strings(self, matches: Sequence[Match]) -> dict[Match, str]:
-        claims = {}
-        for match in matches:
-            if claim := self._depot.claim_ids.spend(match.slot, match.grant.victims):
-                claims[match] = claim
-            else:
-                structlog.get_logger().warning(f"      {match.slot.key.name} has no claim id")
-                self._waiting.pop(match.slot.key, None)
-        await self._depot.announce(claims)
-        return claims
-
-    def sent(self, match: Match, acknowledged: bool) -> None:
-        assert match.job
-        self._depot.charge(match.grant, match.job if match.names_job_first else None, acknowledged)
-        for grant in match.leftover_grants:
-            self._depot.charge(grant, None, acknowledged)
-        if acknowledged:
-            self._log.matched(match.grant, match.job, len(match.leftover_grants))
-            self._offer_next(match.slot)
-        else:
-            self.withdrawn += 1
-            self._waiting.pop(match.slot.key, None)
-
-    def withdraw(self, match: Match) -> None:
-        self.withdrawn += 1
-        self._offer_next(match.slot)
-
-    async def _round(self) -> None:
-        async def visit(submitter: Submitter) -> None:
-            await self._senders[submitter.queue].send_matches()
-
-        busy = [queue for queue, sender in self._senders.items() if sender.ready]
-        in_time = {queue for queue in busy if self._negotiations.has_time(queue)}
-        await self._negotiations.with_each(
-            (self._senders[queue].submitter for queue in busy if queue in in_time), visit
-        )
-        for queue in busy:
-            while self._senders[queue].ready and (queue in self._negotiations.report.failed or queue not in in_time):
-                self.withdraw(self._senders[queue].ready.pop())
-
-    async def _follow_up(self, deadline: float) -> None:
-        while self._awaited or any(sender.ready for sender in self._senders.values()):
-            if time.monotonic() > deadline:
-                left = sum(map(len, self._waiting.values())) + sum(len(each.ready) for each in self._senders.values())
-                structlog.get_logger().info(f"  {left} matches are left to the next cycle (NEGOTIATOR_FOLLOW_UP_TIME)")
-                return
-            await self._await_renewals()
-            await self._round()
-
-    async def _reject(self, rejections: Sequence[Rejection]) -> None:
-        by_queue = defaultdict(list)
-        for rejection in rejections:
-            by_queue[rejection.request.queue].append(rejection)
+    async def _to_schedd(self, outboxes: list[Outbox], lists_are_new: bool) -> None:
+        negotiations = self._negotiations
+        deadline = time.monotonic() + negotiations.settings.budgets.follow_up
 
         async def visit(submitter: Submitter) -> None:
-            if self._negotiations.has_time(submitter.queue):
-                await self._senders[submitter.queue].send_rejections(by_queue[submitter.queue])
+            await self._send_batch(self._outboxes[submitter.queue], lists_are_new)
 
-        await self._negotiations.with_each((self._senders[queue].submitter for queue in by_queue), visit)
-
-    def _offer_next(self, slot: Slot) -> None:
-        """Hand the slot's next match to its sender, or wait for an id to send it with."""
-        line = self._waiting.get(slot.key)
-        while line and slot.ad is not line[0].slot.ad and not _still_fits(line[0].grant, slot):
-            line.popleft()
-            self.withdrawn += 1
-        if line and self._can_send(line[0], slot):
-            match = line.popleft()
-            match.slot = slot
-            self._senders[match.grant.request.queue].ready.append(match)
-        elif line:
-            self._awaited[slot.key] = time.monotonic()
-
-    def _can_send(self, match: Match, slot: Slot) -> bool:
-        """A whole match could take the room of earlier ones, so it waits until their claims are made."""
-        claim_ids = self._depot.claim_ids
-        return claim_ids.can_claim(slot) and (match.is_single or claim_ids.shows_every_claim(slot.key))
-
-    async def _await_renewals(self) -> None:
-        quiet = time.monotonic() - max(self._awaited.values(), default=time.monotonic())
-        await asyncio.sleep(max(_POLL_SECONDS, quiet / 5))
-        if not self._awaited:
-            return
         try:
-            renewed = await self._depot.feed.renewals(self._depot.claim_ids, self._awaited)
-        except ProtocolError as error:
-            structlog.get_logger().warning(f"  No follow-ups in this cycle: {error}")
-            self._awaited.clear()
+            while outboxes:
+                await negotiations.with_each((each.listed.submitter for each in outboxes), visit)
+                self._memory.gatherer.drop(negotiations.troubles.failed)
+                for outbox in outboxes:
+                    if outbox.listed.submitter.queue in negotiations.troubles.failed or time.monotonic() >= deadline:
+                        self._withdraw(outbox)
+                if outboxes := [each for each in outboxes if each.matches]:
+                    await asyncio.sleep(BATCH_SECONDS)
+        finally:
+            for outbox in outboxes:
+                self._withdraw(outbox)
+
+    async def _send_batch(self, outbox: Outbox, lists_are_new: bool) -> None:
+        queue, gatherer = outbox.listed.submitter.queue, self._memory.gatherer
+        if not self._negotiations.has_time(queue):
+            gatherer.drop([queue])
+            self._withdraw(outbox)
             return
-        for slot in renewed:
-            if slot.key in self._awaited and self._can_send(self._waiting[slot.key][0], slot):
-                del self._awaited[slot.key]
-                self._offer_next(slot)
-        silent = [key for key, since in self._awaited.items() if time.monotonic() - since > _PATIENCE_SECONDS]
-        if silent:
-            others = f" and {len(silent) - 1} more" if len(silent) > 1 else ""
-            structlog.get_logger().info(f"  No new claim id from {silent[0].name}{others}; the next cycle goes on")
-        for key in silent:
-            del self._awaited[key], self._waiting[key]
+        async with gatherer.holding(outbox.listed):
+            offer = outbox.listed.unused_offer(any_age=lists_are_new)
+            batch = outbox.with_jobs(offer or []) or outbox.with_jobs(await outbox.ask(self._negotiations))
+            if batch:
+                await self._send(outbox, batch)
+            else:
+                self._withdraw(outbox)
 
+    async def _send(self, outbox: Outbox, batch: Sequence[Outgoing]) -> None:
+        submitter, memory, acknowledged = outbox.listed.submitter, self._memory, False
+        extra, ahead = (
+            self._negotiations.settings.match_expressions,
+            submitter.clock_ahead + self._setup.feed.clock_ahead,
+        )
+        self._log.negotiating(submitter.queue)
+        try:
+            await self._setup.announcer.announce([(each.flight.match, each.claim_string) for each in batch])
+            # After any match the schedd decides whether to flock further, by the requests it has left and the
+            # rejections it got. Only the plan knows, so leave it no request, and reject no job if some must wait.
+            async with self._negotiations.open(submitter, only="false") as conversation:
+                if outbox.has_waiting_jobs:
+                    await say_that_jobs_wait(conversation)
+                now = memory.clock.now()
+                for each in batch:
+                    assert each.job
+                    terms = memory.matchmaker.terms(each.flight, now, ahead)
+                    await conversation.match(each.claim_string, match_ad(each.flight.match, terms, each.job, extra))
+                # Nothing acknowledges a match, but a question behind them is answered only once all are read.
+                await conversation.requests(1)
+            acknowledged = True
+        finally:
+            now = memory.clock.now()
+            for each in batch:
+                memory.matchmaker.sent(each.flight, each.job if each.names_job_first else None, now, acknowledged)
+                if acknowledged and each.job:
+                    self.delivered += each.flight.match.grants
+                    self._log.matched(each.flight.match, each.job)
+                    memory.gatherer.note_match(submitter.queue)
+            memory.has_news |= not acknowledged
+            self._log.flush()
 
-def _still_fits(grant: Grant, slot: Slot) -> bool:
-    if slot.holder not in (None, grant.request.queue.schedd):
-        return False
-    return is_match(grant.job, slot.for_matching, int(time.time()))
+    def _withdraw(self, outbox: Outbox) -> None:
+        for each in outbox.matches:
+            self._memory.matchmaker.withdraw(each.flight)
+        if outbox.matches:
+            outbox.matches, self._memory.has_news = [], True
+            outbox.listed.is_stale = True
+            outbox.listed.read_again()

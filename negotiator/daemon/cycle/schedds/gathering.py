@@ -1,167 +1,229 @@
-"""Collecting every submitter's requests, also those that a schedd's throttle hides behind the first few."""
+"""Reads requests: every queue's first page in each cycle, and what a throttle hides only where that can help."""
 
 import asyncio
+import math
 import time
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections import defaultdict
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from contextlib import asynccontextmanager
 
+from negotiator.daemon.cycle.clock import Clock
 from negotiator.daemon.cycle.collector.submitters import Submitter
+from negotiator.daemon.cycle.schedds.constraints import other_than
 from negotiator.daemon.cycle.schedds.negotiations import Negotiations
-from negotiator.planning.values.snapshot import PRIORITY_ATTRIBUTES, Queue, Request
+from negotiator.daemon.cycle.schedds.reading_budget import ReadingBudget
+from negotiator.daemon.cycle.schedds.request_list import Page, RequestList
+from negotiator.daemon.cycle.schedds.significant import Significant
+from negotiator.matchmaker.in_flight import MatchesInFlight
+from negotiator.planning.values.plan import Plan
+from negotiator.planning.values.reasons import CeilingReached, QuotaReached, SlotsBusy
+from negotiator.planning.values.snapshot import Queue, Request
 from protocol.ad import Ad
 from protocol.errors import TooLarge
 from protocol.negotiate import Conversation
 
 MOST_REQUESTS = 200_000
-"""From one submitter at one schedd, in one cycle."""
+"""From one submitter at one schedd."""
 _SHARE_OF_BUDGETS = 0.5
 """Gathering leaves the rest of each time budget for delivery."""
 _PARALLEL_LAG_SECONDS = 10
 """For a few seconds a dedicated scheduler still asks for nodes that it has got, and would keep the extra ones idle."""
-
-
-@dataclass(slots=True)
-class RequestList:
-    """What one queue asked for."""
-
-    submitter: Submitter
-    idle_jobs: int
-    """By the submitter's ad, which may lag."""
-    usual_throttle: int
-    pages: list[list[Request]] = field(default_factory=list)
-    """Each is what the schedd offered in one conversation."""
-    is_unfinished: bool = False
-    """Whether we broke off the last page."""
-
-    @property
-    def offered(self) -> list[Request]:
-        return [request for page in self.pages for request in page]
-
-    @property
-    def batch(self) -> int:
-        """How many matches the schedd will take at a time."""
-        return _jobs(self.pages[0]) if self.pages else 0
-
-    def estimated(self) -> list[Request]:
-        """The requests, with the idle jobs that were not offered added to each run that the throttle may have cut.
-
-        Delivery asks again before it goes past an listed, so a guess that is too high costs only a second pass.
-        """
-        hidden = max(0, self.idle_jobs - sum(map(_jobs, self.pages)))
-        requests = []
-        for page, following in zip(self.pages, [*self.pages[1:], []], strict=False):
-            *whole, last = page
-            if hidden and (following or _jobs(page) == self.usual_throttle) and not last.queue.is_parallel:
-                count = last.count + hidden
-                if following and following[0].job.cluster == last.job.cluster and following[0].job > last.job:
-                    count = max(last.count, min(count, following[0].job.proc - last.job.proc))
-                last = replace(last, count=count)
-            requests += [*whole, last]
-        return requests
+_STALLED_SECONDS = 5
+_DEEP_PAGE_LIFETIME = 1800
+"""Seconds after which a queue that was read to its end is read anew, so that removed jobs are forgotten."""
 
 
 class Gatherer:
-    """Remembers where a time budget cut each queue off, so that the next cycle does not cut off the same requests."""
-
-    def __init__(self) -> None:
-        self._resume_after: dict[Queue, Request] = {}
+    def __init__(self, in_flight: MatchesInFlight, clock: Clock) -> None:
+        self.lists: dict[Queue, RequestList] = {}
+        self.significant = Significant()
+        self.size_filter = "true"
+        self._in_flight, self._clock = in_flight, clock
+        self._budgets: dict[str, ReadingBudget] = defaultdict(ReadingBudget)
         self._last_asked: dict[Queue, float] = {}
         self._stale_until: dict[Queue, float] = {}
+        self._busy_since: dict[Queue, float] = {}
 
     def note_match(self, queue: Queue) -> None:
+        self._budgets[queue.address].earn()
         if queue.is_parallel:
             self._stale_until[queue] = time.monotonic() + _PARALLEL_LAG_SECONDS
 
-    async def gather(
-        self, negotiations: Negotiations, submitters: Sequence[Submitter], idle: Mapping[Queue, int]
-    ) -> list[RequestList]:
-        throttle = negotiations.settings.usual_throttle
+    @asynccontextmanager
+    async def holding(self, listed: RequestList) -> AsyncIterator[None]:
+        """For a run of conversations about one queue, which no other may come between."""
+        async with listed.lock:
+            self._busy_since[listed.submitter.queue] = time.monotonic()
+            try:
+                yield
+            finally:
+                self._busy_since.pop(listed.submitter.queue, None)
+
+    def for_refill(self) -> list[RequestList]:
+        """A schedd that has stalled would only keep the slots that it was given from others."""
+        stalled = {
+            queue.address for queue, since in self._busy_since.items() if time.monotonic() - since > _STALLED_SECONDS
+        }
+        return [each for queue, each in self.lists.items() if each.is_planned and queue.address not in stalled]
+
+    def drop(self, queues: Iterable[Queue]) -> None:
+        """Until the next cycle."""
+        for queue in queues:
+            self.lists.pop(queue, None)
+
+    async def gather(self, negotiations: Negotiations, submitters: Sequence[Submitter]) -> None:
+        """A cycle's first pages. Queues that a time budget cuts off are the first to be asked in the next cycle."""
         self._stale_until = {queue: until for queue, until in self._stale_until.items() if until > time.monotonic()}
-        waiting = (each for each in submitters if each.idle_jobs and each.queue not in self._stale_until)
-        lists = {each.queue: RequestList(each, idle[each.queue], throttle) for each in waiting}
-        self._resume_after = {queue: last for queue, last in self._resume_after.items() if queue in lists}
-        self._last_asked = {queue: self._last_asked.get(queue, 0.0) for queue in lists}
-        budgets = negotiations.settings.budgets
-        deadline, knob = min(
-            (time.monotonic() + budgets.gathering, "NEGOTIATOR_PREFETCH_REQUESTS_MAX_TIME"),
-            (negotiations.began + _SHARE_OF_BUDGETS * budgets.cycle, "NEGOTIATOR_MAX_TIME_PER_CYCLE"),
+        waiting = [each for each in submitters if each.idle_jobs and each.queue not in self._stale_until]
+        self.lists = {each.queue: self._list_for(each) for each in waiting}
+        self._last_asked = {queue: self._last_asked.get(queue, 0.0) for queue in self.lists}
+        self._budgets = defaultdict(
+            ReadingBudget, {queue.address: self._budgets[queue.address] for queue in self.lists}
+        )
+        self.significant.retain(self._budgets)
+        await self.read_again(
+            negotiations, [self.lists[each] for each in sorted(self.lists, key=self._last_asked.__getitem__)]
         )
 
-        def has_time(queue: Queue) -> bool:
-            if time.monotonic() > deadline:
-                negotiations.cut_short(queue, knob)
-                return False
-            return negotiations.has_time(queue, _SHARE_OF_BUDGETS)
+    async def read_again(self, negotiations: Negotiations, lists: Sequence[RequestList]) -> None:
+        has_time, by_queue = _time_limit(negotiations), {each.submitter.queue: each for each in lists}
 
         async def visit(submitter: Submitter) -> None:
-            queue, listed = submitter.queue, lists[submitter.queue]
-            if not has_time(queue):
-                return
-            self._last_asked[queue] = time.monotonic()
-            resume_after = self._resume_after.pop(queue, None)
-            await _next_page(negotiations, listed, after=None, read_on=lambda: not resume_after and has_time(queue))
-            while _may_hide_more(listed):
-                last = max(listed.pages[-1][-1], resume_after or listed.pages[-1][-1], key=lambda each: each.order)
-                # The second page is always asked for, or a spent budget would never get past the first.
-                if len(listed.pages) > 1 and not has_time(queue):
-                    self._resume_after[queue] = last
-                    return
-                if not await _next_page(negotiations, listed, after=last, read_on=lambda: has_time(queue)):
-                    return
+            queue = submitter.queue
+            if has_time(queue) and queue not in self._stale_until:
+                self._last_asked[queue] = time.monotonic()
+                async with self.holding(by_queue[queue]):
+                    await self._read_first_page(negotiations, by_queue[queue], lambda: has_time(queue))
 
-        longest_unasked = sorted(lists, key=self._last_asked.__getitem__)
-        await negotiations.with_each((lists[queue].submitter for queue in longest_unasked), visit)
-        return [listed for queue, listed in lists.items() if listed.pages and queue not in negotiations.report.failed]
+        await negotiations.with_each((each.submitter for each in lists), visit)
+        self.drop(negotiations.troubles.failed)
+
+    def worth_reading_deeper(self, plan: Plan) -> list[RequestList]:
+        """Those whose unread jobs could get a slot: the pool has room, or the queue's share found no job to go to."""
+        hiding = {queue: each for queue, each in self.lists.items() if each.may_hide_more}
+        reasons = defaultdict(set)
+        for rejection in plan.rejections if hiding else ():
+            reasons[rejection.request.queue].add(type(rejection.reason))
+        return [
+            each
+            for queue, each in hiding.items()
+            if (plan.leaves_room or SlotsBusy not in reasons[queue])
+            and reasons[queue].isdisjoint((CeilingReached, QuotaReached))
+            and self._budgets[queue.address].allows()
+        ]
+
+    async def read_deeper(self, negotiations: Negotiations, lists: Sequence[RequestList]) -> bool:
+        """A page of each queue in turn, as far as each schedd's budget goes. Gives whether anything new came."""
+        has_time, by_queue, found = _time_limit(negotiations), {each.submitter.queue: each for each in lists}, set()
+
+        async def visit(submitter: Submitter) -> None:
+            queue, listed = submitter.queue, by_queue[submitter.queue]
+            if self._budgets[queue.address].allows() and has_time(queue):
+                async with self.holding(listed):
+                    with self._budgets[queue.address].spending():
+                        found.update(
+                            [queue] * await self._read_next_page(negotiations, listed, lambda: has_time(queue))
+                        )
+                if listed.may_hide_more:
+                    unfinished.append(submitter)
+
+        unfinished = [each.submitter for each in lists]
+        while unfinished:
+            asked, unfinished = unfinished, []
+            await negotiations.with_each(asked, visit)
+        self.drop(negotiations.troubles.failed)
+        return bool(found)
+
+    def _list_for(self, submitter: Submitter) -> RequestList:
+        listed = self.lists.get(submitter.queue) or RequestList(submitter)
+        listed.submitter = submitter
+        return listed
+
+    async def _read_first_page(
+        self, negotiations: Negotiations, listed: RequestList, read_on: Callable[[], bool]
+    ) -> None:
+        queue, started = listed.submitter.queue, time.monotonic()
+        page, is_unfinished = await self._page(negotiations, listed, None, read_on)
+        if self.significant.note(queue.address, page.requests):
+            page, is_unfinished = await self._page(negotiations, listed, None, read_on)
+        idle, throttle = listed.submitter.idle_jobs, negotiations.settings.usual_throttle
+        page.is_cut = page.jobs == throttle and not queue.is_parallel
+        hides_more = (
+            bool(page.requests) and not queue.is_parallel and (is_unfinished or page.is_cut or page.jobs < idle)
+        )
+        signature = idle, self.size_filter, frozenset(request.kind.autocluster for request in page.requests)
+        attributes = self.significant.at(queue.address)
+        is_old = time.monotonic() - listed.complete_since > _DEEP_PAGE_LIFETIME
+        if not hides_more or is_old or attributes != listed.attributes:
+            del listed.pages[1:]
+        was_served = listed.restart(page)
+        if was_served or is_old or (signature, attributes) != (listed.signature, listed.attributes):
+            listed.may_hide_more, listed.complete_since = hides_more, math.inf
+        listed.signature, listed.attributes = signature, attributes
+        if was_served and hides_more:
+            await self._read_next_page(negotiations, listed, read_on)
+        promised = self._in_flight.listed(queue, listed.offered, self._clock.now())
+        listed.was_read(promised, time.monotonic() - started)
+
+    async def _read_next_page(
+        self, negotiations: Negotiations, listed: RequestList, read_on: Callable[[], bool]
+    ) -> bool:
+        """Gives whether it had a new autocluster."""
+        if not (listed.may_hide_more and listed.pages):
+            return False
+        last, known = listed.pages[-1], listed.autoclusters
+        # A run that was cut at the end of a page is asked for again, to learn how long it is.
+        kinds = [request.kind.autocluster for request in last.requests]
+        again = {kinds[-1]} if last.is_cut and len(kinds) > 1 and kinds.count(kinds[-1]) == 1 else set()
+        only = f"{self.size_filter} && {other_than(known - again)}"
+        page, is_unfinished = await self._page(negotiations, listed, only, read_on)
+        page.requests = [request for request in page.requests if request.kind.autocluster not in known - again]
+        page.is_cut = page.jobs == negotiations.settings.usual_throttle
+        if again:
+            last.is_cut = False
+            if any(request.kind.autocluster in again for request in page.requests):
+                last.requests.pop()
+        listed.add_page(page)
+        is_short = not is_unfinished and page.jobs < min(listed.pages[0].jobs, negotiations.settings.usual_throttle)
+        if not page.requests or is_short or len(known) > MOST_REQUESTS:
+            listed.may_hide_more, listed.complete_since = False, time.monotonic()
+        if self.significant.note(listed.submitter.queue.address, [*page.requests, *last.requests]):
+            listed.read_again()
+        return bool(listed.autoclusters - known)
+
+    async def _page(
+        self, negotiations: Negotiations, listed: RequestList, only: str | None, read_on: Callable[[], bool]
+    ) -> tuple[Page, bool]:
+        """With whether we broke it off."""
+        if negotiations.settings.pause_before_requests:
+            await asyncio.sleep(negotiations.settings.pause_before_requests)
+        async with negotiations.open(listed.submitter, only) as conversation:
+            ads = await read_list(conversation, negotiations.settings.list_size, lambda _: read_on())
+        queue = listed.submitter.queue
+        return Page([Request.read(queue, at, ad) for at, ad in enumerate(ads)]), not conversation.exhausted
 
 
-async def read_list(conversation: Conversation, list_size: int, read_on: Callable[[], bool]) -> list[Ad]:
-    """`read_on` is asked after every `list_size` requests."""
+async def read_list(conversation: Conversation, list_size: int, read_on: Callable[[int], bool]) -> list[Ad]:
+    """`read_on` is asked after every `list_size` requests, with their number so far."""
     ads = await conversation.requests(list_size)
-    while not conversation.exhausted and read_on():
+    while not conversation.exhausted and read_on(len(ads)):
         ads += await conversation.requests(list_size)
         if len(ads) > MOST_REQUESTS:
             raise TooLarge(f"the schedd sent more than {MOST_REQUESTS} requests")
     return ads
 
 
-async def _next_page(
-    negotiations: Negotiations, listed: RequestList, after: Request | None, read_on: Callable[[], bool]
-) -> bool:
-    """Whether there was one."""
-    if negotiations.settings.pause_before_requests:
-        await asyncio.sleep(negotiations.settings.pause_before_requests)
-    async with negotiations.open(listed.submitter, only=_comes_after(after) if after else None) as conversation:
-        ads = await read_list(conversation, negotiations.settings.list_size, read_on)
-    listed.is_unfinished = not conversation.exhausted
-    start = listed.pages[-1][-1].position + 1 if listed.pages else 0
-    page = [Request.read(listed.submitter.queue, start + index, ad) for index, ad in enumerate(ads)]
-    if after:
-        page = [request for request in page if request.order > after.order]
-    if page:
-        listed.pages.append(page)
-    return bool(page)
+def _time_limit(negotiations: Negotiations) -> Callable[[Queue], bool]:
+    budgets = negotiations.settings.budgets
+    deadline, knob = min(
+        (time.monotonic() + budgets.gathering, "NEGOTIATOR_PREFETCH_REQUESTS_MAX_TIME"),
+        (negotiations.began + _SHARE_OF_BUDGETS * budgets.cycle, "NEGOTIATOR_MAX_TIME_PER_CYCLE"),
+    )
 
+    def has_time(queue: Queue) -> bool:
+        if time.monotonic() > deadline:
+            negotiations.cut_short(queue, knob)
+            return False
+        return negotiations.has_time(queue, _SHARE_OF_BUDGETS)
 
-def _may_hide_more(listed: RequestList) -> bool:
-    if not listed.pages or listed.submitter.queue.is_parallel or listed.pages[-1][-1].position >= MOST_REQUESTS:
-        return False
-    seen = sum(map(_jobs, listed.pages))
-    ad_lags = seen > listed.idle_jobs and listed.batch == listed.usual_throttle
-    return listed.is_unfinished or (_jobs(listed.pages[-1]) >= listed.batch and (seen < listed.idle_jobs or ad_lags))
-
-
-def _jobs(page: Sequence[Request]) -> int:
-    return sum(request.count for request in page)
-
-
-def _comes_after(request: Request) -> str:
-    """True of the jobs that follow the first of this run in the schedd's order.
-
-    The schedd tests only the first job of each run, so the whole of this run is passed over.
-    """
-    cluster, proc = request.job
-    condition = f"ClusterId > {cluster} || (ClusterId == {cluster} && ProcId > {proc})"
-    for name, value in reversed(list(zip(PRIORITY_ATTRIBUTES, request.priority, strict=True))):
-        priority = f"ifThenElse(isInteger({name}), {name}, 0)"
-        condition = f"{priority} < {value} || ({priority} == {value} && ({condition}))"
-    return condition
+    return has_time

@@ -23,7 +23,7 @@ class IdleJobs:
         """An id for one more match, and whether no earlier match has it. Given a used id, the schedd picks a job."""
         if not self.count:
             return None
-        fresh = self.heads.pop() if self.heads else self._follower() if needs_own_id else None
+        fresh = self.heads.pop() if self.heads else self._follower()
         self.named = fresh or self.named
         if not self.named or (needs_own_id and not fresh):
             return None

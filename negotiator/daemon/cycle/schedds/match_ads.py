@@ -3,15 +3,15 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
-from negotiator.planning.values.plan import Grant, Handover, Rejection
+from negotiator.matchmaker.restriction import Terms, restriction
+from negotiator.planning.values.plan import Grant, Match, Rejection
 from negotiator.planning.values.reasons import LimitHeld, LimitReached
-from negotiator.planning.values.slots import Slot
 from negotiator.planning.values.snapshot import JobId
 from protocol.ad import Ad, literal
 from protocol.layout import Layout
 
-_NO_FURTHER_JOB = {"RestrictToAuthenticatedIdentity": "true", "AuthenticatedIdentity": literal("single job match")}
-"""The schedd starts the job that a match names, but looks for further ones only under this identity: nobody's."""
+_OF_THE_LAST_CLAIM = ("MatchedConcurrencyLimits", "ConcurrencyLimits")
+"""Left in the ad of a claimed slot, these would make the schedd look for a job with the victim's limits."""
 _PASSED_ON = {
     "SubmitterGroup": "RemoteGroup",
     "SubmitterNegotiatingGroup": "RemoteNegotiatingGroup",
@@ -21,15 +21,13 @@ _REJECTION = Layout(("AutoClusterId", "JobId", "Reason"))
 _SLOT_NAME = re.compile(r"([^0-9@]*)[0-9][^@]*(@.*)", re.DOTALL)
 
 
-def match_ad(grant: Grant, slot: Slot, job: JobId, match_expressions: Mapping[str, str]) -> Ad:
-    """`slot` may be newer than the one that was planned on."""
+def match_ad(match: Match, terms: Terms, job: JobId, match_expressions: Mapping[str, str]) -> Ad:
+    grant = match.grants[0]
     added = {**match_expressions, "_condor_RESOURCE_CLUSTER": str(job.cluster), "_condor_RESOURCE_PROC": str(job.proc)}
     added.update((remote, text) for own, remote in _PASSED_ON.items() if (text := grant.job.text(own)))
     if grant.claim.limits:
         added["MatchedConcurrencyLimits"] = literal(grant.claim.limits)
-    if grant.handover is Handover.SINGLE_JOB:
-        added |= _NO_FURTHER_JOB
-    return slot.ad.without(["MatchedConcurrencyLimits"]).updated(added)
+    return match.slot.ad.without(_OF_THE_LAST_CLAIM).updated(added | restriction(match, terms))
 
 
 def rejection_ad(rejection: Rejection, job: JobId, text: str) -> Ad | None:

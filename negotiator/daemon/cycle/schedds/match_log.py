@@ -6,9 +6,9 @@ import structlog
 
 from negotiator.accounting.ledger import Standing
 from negotiator.daemon.logs import Line
-from negotiator.matchmaker.in_flight import Refusal
+from negotiator.matchmaker.matchmaker import Findings
 from negotiator.planning.check import Fault
-from negotiator.planning.values.plan import Grant, Handover, Plan, Rejection
+from negotiator.planning.values.plan import Grant, Match, Plan, Rejection
 from negotiator.planning.values.slots import Claim
 from negotiator.planning.values.snapshot import JobId, Queue, Request
 from negotiator.shares.amounts import shown
@@ -34,7 +34,8 @@ class MatchLog:
             self._add(f"  Negotiating with {queue.submitter} at {queue.address}")
             self.flush()
 
-    def matched(self, grant: Grant, job: JobId, leftover_jobs: int) -> None:
+    def matched(self, match: Match, job: JobId) -> None:
+        grant, leftover_jobs = match.grants[0], len(match.grants) - 1
         request, (name, address) = grant.request, grant.slot.key
         self._request(request, 1 + leftover_jobs)
         for victim in grant.victims:
@@ -43,10 +44,8 @@ class MatchLog:
         offline = " (offline)" if grant.slot.ad.boolean("Offline") else ""
         line = f"      Matched {job} {request.submitter} {request.queue.address} preempting {victims} {address} {name}"
         self._add(line + offline, "match")
-        if grant.handover is Handover.SINGLE_JOB:
-            note = " (single job)"
-        else:
-            note = f" (and {leftover_jobs} more from its leftovers)" if leftover_jobs else ""
+        note = " (single job)" if match.is_single else ""
+        note += f" (and {leftover_jobs} more from its leftovers)" if leftover_jobs else ""
         self._add(f"      Successfully matched with {name}{offline}{note}")
 
     def rejected(self, rejection: Rejection, job: JobId, text: str) -> None:
@@ -86,23 +85,31 @@ class MatchLog:
             self._add(f"      Preempting {old}, startd rank={rank:.2f}) on {slot} for {new})")
 
 
-def log_refusal(refusal: Refusal) -> None:
-    sent = refusal.sent
-    job = f"job {sent.job}" if sent.job else "a job"
-    structlog.get_logger().warning(
-        f"Match of {job} of {sent.kind.queue.submitter} to {sent.match.slot.name} did not start: {refusal.cause}. "
-        f"Such jobs back off from this slot for {refusal.seconds} s"
-    )
+def log_findings(findings: Findings) -> None:
+    log = structlog.get_logger()
+    for flight, cause, seconds in findings.refusals:
+        job = f"job {flight.job}" if flight.job else "a job"
+        log.warning(
+            f"Match of {job} of {flight.kind.queue.submitter} to {flight.key.name} did not start: {cause}. "
+            f"Such jobs back off from this slot for {seconds} s"
+        )
+    for surprise in findings.surprises[:_MOST_PROBLEMS]:
+        log.warning(surprise)
 
 
-def log_plan(plan: Plan, faults: Iterable[Fault]) -> None:
+def log_faults(faults: Iterable[Fault]) -> None:
+    for grant, problem in faults:
+        structlog.get_logger().error(
+            f"Bug: holding back the match of {grant.claim.submitter} to {grant.slot.key.name}, as {problem}"
+        )
+
+
+def log_plan(plan: Plan) -> None:
     log = structlog.get_logger()
     for problem in plan.problems[:_MOST_PROBLEMS]:
         log.warning(problem)
     if len(plan.problems) > _MOST_PROBLEMS:
         log.warning(f"{len(plan.problems) - _MOST_PROBLEMS} more ads have problems")
-    for grant, problem in faults:
-        log.error(f"Bug: holding back the match of {grant.claim.submitter} to {grant.slot.key.name}, as {problem}")
     _log_groups(plan)
     _log_shares(plan)
 

@@ -1,4 +1,4 @@
-"""One cycle's conversations with schedds: their headers, their time budgets, and who has failed."""
+"""One cycle's or refill's conversations with schedds: their headers, their time budgets, and who has failed."""
 
 import asyncio
 import time
@@ -9,7 +9,8 @@ from contextlib import asynccontextmanager
 import structlog
 
 from negotiator.daemon.cycle.collector.submitters import Submitter
-from negotiator.daemon.cycle.report import CycleReport
+from negotiator.daemon.cycle.report import Troubles
+from negotiator.daemon.cycle.schedds.significant import Significant
 from negotiator.daemon.cycle.settings import CycleSettings
 from negotiator.planning.values.snapshot import Queue
 from protocol.ad import Ad
@@ -18,9 +19,11 @@ from protocol.negotiate import Conversation, Schedds
 
 
 class Negotiations:
-    def __init__(self, schedds: Schedds, settings: CycleSettings, negotiator_name: str, report: CycleReport) -> None:
-        self.settings, self.report = settings, report
-        self.significant = ""
+    def __init__(
+        self, schedds: Schedds, settings: CycleSettings, negotiator_name: str, significant: Significant
+    ) -> None:
+        self.settings, self.troubles = settings, Troubles()
+        self._significant = significant
         self.began = time.monotonic()
         self._schedds, self._name = schedds, negotiator_name
         self._spent: dict[Queue | str, float] = defaultdict(float)
@@ -32,7 +35,7 @@ class Negotiations:
         """`only` is a further condition on the jobs that the schedd offers."""
         header = Ad.of(
             Owner=submitter.owner,
-            AutoClusterAttrs=self.significant,
+            AutoClusterAttrs=self._significant.at(submitter.queue.address),
             SubmitterTag=submitter.tag,
             MatchClaimedPslots=True,
             MatchCaps="MatchDiag3",
@@ -55,7 +58,7 @@ class Negotiations:
         budgets, now = self.settings.budgets, time.monotonic()
         ongoing = now - self._open_since.get(queue, now)
         if self._spent[queue.address] + ongoing > share * budgets.schedd:
-            self.report.schedds_out_of_time.add(queue.address)
+            self.troubles.schedds_out_of_time.add(queue.address)
             self.cut_short(queue, "NEGOTIATOR_MAX_TIME_PER_SCHEDD")
         elif self._spent[queue] + ongoing > share * budgets.submitter:
             self.cut_short(queue, "NEGOTIATOR_MAX_TIME_PER_SUBMITTER")
@@ -64,8 +67,8 @@ class Negotiations:
         return False
 
     def cut_short(self, queue: Queue, knob: str) -> None:
-        if queue not in self.report.out_of_time:
-            self.report.out_of_time.add(queue)
+        if queue not in self.troubles.out_of_time:
+            self.troubles.out_of_time.add(queue)
             structlog.get_logger().warning(
                 f"  Out of time for {queue.submitter} at {queue.schedd} ({knob}); the next cycle goes on from here"
             )
@@ -85,13 +88,13 @@ class Negotiations:
         lost = 0.0
         for submitter in submitters:
             queue, started = submitter.queue, time.monotonic()
-            if queue.address in self._given_up or queue in self.report.failed:
-                self.report.failed.add(queue)
+            if queue.address in self._given_up or queue in self.troubles.failed:
+                self.troubles.failed.add(queue)
                 continue
             try:
                 await visit(submitter)
             except ProtocolError as error:
-                self.report.failed.add(queue)
+                self.troubles.failed.add(queue)
                 failures.append((queue, error))
                 lost += time.monotonic() - started
                 if not isinstance(error, Disconnected) or lost > self._schedds.timeout / 2:

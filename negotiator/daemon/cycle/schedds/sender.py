@@ -1,154 +1,85 @@
-"""Sending matches and rejections to one queue, never more than its schedd lists to take."""
+"""Sends one queue's matches, never more than its schedd has just offered jobs for."""
 
-import time
-from collections.abc import Collection, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
 
-from negotiator.daemon.cycle.schedds.gathering import RequestList, read_list
-from negotiator.daemon.cycle.schedds.idle_jobs import IdleJobs, by_autocluster
-from negotiator.daemon.cycle.schedds.match_ads import match_ad, rejection_ad
-from negotiator.daemon.cycle.schedds.match_log import MatchLog
+from negotiator.daemon.cycle.schedds.constraints import among, other_than
+from negotiator.daemon.cycle.schedds.gathering import read_list
+from negotiator.daemon.cycle.schedds.idle_jobs import by_autocluster
 from negotiator.daemon.cycle.schedds.negotiations import Negotiations
-from negotiator.planning.values.plan import Grant, Handover, Rejection
-from negotiator.planning.values.slots import Slot
+from negotiator.daemon.cycle.schedds.request_list import RequestList
+from negotiator.matchmaker.in_flight import Flight
 from negotiator.planning.values.snapshot import JobId, Request
-from negotiator.planning.values.wording import describe
-from protocol.ad import literal
 
-_BATCH_SECONDS = 1.0
-"""The pause between batches to a throttled queue, in which the schedd sees the last batch's transfers begin."""
+_MOST_EXCLUDED = 200
 
 
 @dataclass(slots=True, eq=False)
-class Match:
-    """One message: a grant, and those that the schedd will take from its leftovers."""
-
-    grant: Grant
-    slot: Slot
-    leftover_grants: list[Grant] = field(default_factory=list)
+class Outgoing:
+    flight: Flight
+    claim_string: str = field(repr=False)
     job: JobId | None = None
     names_job_first: bool = False
 
     @property
     def autocluster(self) -> int:
-        return self.grant.request.kind.autocluster
-
-    @property
-    def is_single(self) -> bool:
-        return self.grant.handover is Handover.SINGLE_JOB
+        return self.flight.kind.autocluster
 
 
-class SenderCallbacks(Protocol):
-    """What a sender needs from the delivery as a whole."""
+@dataclass(slots=True, eq=False)
+class Outbox:
+    """What one plan has for one queue."""
 
-    async def claim_strings(self, matches: Sequence[Match]) -> dict[Match, str]:
-        """Spends the ids, and withdraws each match that has none."""
+    listed: RequestList
+    matches: list[Outgoing] = field(default_factory=list)
+    later: Counter[int] = field(default_factory=Counter)
+    """By autocluster, the grants that have no match yet."""
+    blocked: set[int] = field(default_factory=set)
+    """The autoclusters that got no slot, although they stand before one that did."""
+    has_waiting_jobs: bool = False
 
-    def sent(self, match: Match, acknowledged: bool) -> None: ...
+    def with_jobs(self, offer: Sequence[Request]) -> list[Outgoing]:
+        """Takes out the matches for which the offer has a job, and names that job in each."""
+        idle, is_parallel = by_autocluster(offer), self.listed.submitter.queue.is_parallel
+        for each in self.matches:
+            # A 23.9 schedd finds no job by itself for a claim whose limits depend on the slot.
+            grant = each.flight.match.grants[0]
+            needs_own_id = bool(grant.claim.limits) and grant.job.string("ConcurrencyLimits") is None
+            if each.autocluster in idle and (taken := idle[each.autocluster].take(needs_own_id)):
+                # Every node of a parallel job has the same id, so that id is still offered after a match.
+                each.job, each.names_job_first = taken[0], taken[1] and not is_parallel
+        named = [each for each in self.matches if each.job]
+        self.matches = [each for each in self.matches if not each.job]
+        # For a name that is used up the schedd picks a job, which must not be one that a later match names.
+        return sorted(named, key=lambda each: not each.names_job_first)
 
-    def withdraw(self, match: Match) -> None: ...
+    async def ask(self, negotiations: Negotiations) -> list[Request]:
+        """The jobs at the head of the queue now, up to the first that the plan has no place for.
 
-
-class MatchSender:
-    def __init__(
-        self, negotiations: Negotiations, listed: RequestList, callbacks: SenderCallbacks, log: MatchLog
-    ) -> None:
-        self.submitter = listed.submitter
-        self.ready: list[Match] = []
-        self.has_waiting_jobs = False
-        """Whether the plan leaves any job of this queue without a slot."""
-        self._negotiations, self._callbacks, self._log = negotiations, callbacks, log
-        self._idle: dict[int, IdleJobs] = {}
-        self._fresh_list: RequestList | None = listed
-        self._batch = self._allowance = listed.batch
-        self._batch_began = time.monotonic()
-
-    async def send_matches(self) -> None:
-        """Send what is ready, as far as the throttle allows now."""
-        if time.monotonic() - self._batch_began >= _BATCH_SECONDS:
-            self._allowance, self._batch_began = self._batch, time.monotonic()
-        if not self._allowance:
-            return
-        self._log.negotiating(self.submitter.queue)
-        if self._fresh_list:
-            self._idle, self._fresh_list = by_autocluster(self._fresh_list.offered), None
+        That job has arrived or moved up since the plan, or stood behind the throttle. Later jobs must not pass it.
+        """
+        wanted = {each.autocluster for each in self.matches}
+        passed = (self.blocked | self.listed.unmatchable) - wanted
+        if len(self.listed.pages) > 1 or len(passed) > _MOST_EXCLUDED:
+            only: str | None = among(wanted)
         else:
-            await self._ask_again()
-        while self._negotiations.has_time(self.submitter.queue) and (matches := self._assign_jobs()):
-            await self._send(matches)
-            if self.ready:
-                await self._ask_again()
+            only = other_than(passed) if passed else None
+        planned = self.later + Counter(
+            grant.request.kind.autocluster for each in self.matches for grant in each.flight.match.grants
+        )
+        queue, most = self.listed.submitter.queue, planned.total() + 1
+        async with negotiations.open(self.listed.submitter, only) as conversation:
+            size = min(most, negotiations.settings.list_size)
+            ads = await read_list(conversation, size, lambda count: count < most and negotiations.has_time(queue))
+        return list(_as_planned([Request.read(queue, at, ad) for at, ad in enumerate(ads)], planned))
 
-    async def send_rejections(self, rejections: Sequence[Rejection]) -> None:
-        """The schedd stores a reason on the one job that it names, so that must be a job that still waits."""
-        self._log.negotiating(self.submitter.queue)
-        served = {each.request.kind.autocluster for each in rejections if each.count < each.request.count}
-        idle = await self._idle_now(served) if served else {}
-        async with self._negotiations.open(self.submitter) as conversation:
-            for rejection in rejections:
-                autocluster, text = rejection.request.kind.autocluster, describe(rejection.reason)
-                job = idle[autocluster].heads[-1] if autocluster in idle else rejection.request.job
-                await conversation.reject(text, autocluster, *job, rejection_ad(rejection, job, text))
-                self._log.rejected(rejection, job, text)
-        self._log.flush()
 
-    def _assign_jobs(self) -> list[Match]:
-        """Single-job matches go first: for any other the schedd may pick a job, which could be one of theirs."""
-        singles = [match for match in self.ready if match.is_single]
-        assigned = [match for match in singles if self._assign(match)]
-        if len(assigned) == len(singles) or not assigned:
-            assigned += [match for match in self.ready if not match.is_single and self._assign(match)]
-        self.ready = [match for match in self.ready if match.job is None]
-        return assigned
-
-    def _assign(self, match: Match) -> bool:
-        idle = self._idle.get(match.autocluster)
-        taken = idle.take(needs_own_id=match.is_single) if idle and self._allowance else None
-        if not taken:
-            return False
-        # Every node of a parallel job has the same id, so that id is still offered after a match.
-        match.job, match.names_job_first = taken[0], taken[1] and not self.submitter.queue.is_parallel
-        self._allowance -= 1
-        return True
-
-    async def _send(self, matches: Sequence[Match]) -> None:
-        claims = await self._callbacks.claim_strings(matches)
-        extra, acknowledged = self._negotiations.settings.match_expressions, False
-        try:
-            # After any match the schedd decides whether to flock further, by the requests it has left and the
-            # rejections it got. Only the plan knows, so leave it no request, and reject no job if some must wait.
-            async with self._negotiations.open(self.submitter, only="false") as conversation:
-                if self.has_waiting_jobs:
-                    await conversation.reject("jobs are waiting", autocluster=-1, cluster=-1, proc=-1)
-                for match, claim in claims.items():
-                    assert match.job
-                    await conversation.match(claim, match_ad(match.grant, match.slot, match.job, extra))
-                # Nothing acknowledges a match, but a question behind them is answered only once all are read.
-                await conversation.requests(1)
-            acknowledged = True
-        finally:
-            for match in claims:
-                self._callbacks.sent(match, acknowledged)
-            self._log.flush()
-
-    async def _ask_again(self) -> None:
-        """Learn which jobs are idle now, and withdraw the matches for which there is none."""
-        wanted = {match.autocluster for match in self.ready}
-        self._idle = await self._idle_now(wanted)
-        # The throttle may hide a later autocluster behind an earlier one, so only an empty answer is final.
-        if wanted.isdisjoint(self._idle):
-            gone = [match for match in self.ready if match.autocluster in wanted]
-            self.ready = [match for match in self.ready if match.autocluster not in wanted]
-            for match in gone:
-                self._callbacks.withdraw(match)
-
-    async def _idle_now(self, autoclusters: Collection[int]) -> dict[int, IdleJobs]:
-        queue = self.submitter.queue
-        async with self._negotiations.open(
-            self.submitter, f"member(AutoClusterId, {literal(sorted(autoclusters))})"
-        ) as conversation:
-            ads = await read_list(
-                conversation, self._negotiations.settings.list_size, lambda: self._negotiations.has_time(queue)
-            )
-        return by_autocluster([Request.read(queue, position, ad) for position, ad in enumerate(ads)])
+def _as_planned(offer: Sequence[Request], planned: Counter[int]) -> Iterator[Request]:
+    seen: dict[int, int] = defaultdict(int)
+    for request in offer:
+        autocluster = request.kind.autocluster
+        if seen[autocluster] >= planned[autocluster]:
+            return
+        seen[autocluster] += request.count
+        yield request

@@ -1,12 +1,12 @@
 """The job attributes that a schedd must tell jobs apart by, and send with each request."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from negotiator.daemon.cycle.settings import CycleSettings
 from negotiator.matching.language.external import Formulas, job_references
 from negotiator.planning.values.policy import Policy
 from negotiator.planning.values.slots import Slot, is_candidate
-from negotiator.planning.values.snapshot import PRIORITY_ATTRIBUTES
+from negotiator.planning.values.snapshot import PRIORITY_ATTRIBUTES, Request
 from negotiator.planning.values.supplied import SUPPLIED
 
 _OF_SLOTS = frozenset(
@@ -33,6 +33,36 @@ def significant_attributes(slots: Sequence[Slot], policy: Policy, settings: Cycl
     kept = [
         name for name in names if name.lower() not in dropped and not (ignored.pattern and ignored.pattern.search(name))
     ]
-    # With the priorities, each request has just one, and a list that the schedd cut short can be continued.
-    spellings = {name.lower(): name for name in [*sorted(kept), *_SIZES, *PRIORITY_ATTRIBUTES]}
-    return ",".join(sorted(spellings.values()))
+    priorities = PRIORITY_ATTRIBUTES if policy.global_job_priorities else ()
+    return _joined([*sorted(kept), *_SIZES, *priorities])
+
+
+class Significant:
+    """The attributes for each schedd.
+
+    A schedd offers a queue's jobs in order of priority, and the numbers would give each job an autocluster of its own.
+    They matter only between jobs that name different concurrency limits, so only a schedd that has such is asked.
+    """
+
+    def __init__(self) -> None:
+        self.for_all = ""
+        self._with_priorities: set[str] = set()
+
+    def at(self, address: str) -> str:
+        if address in self._with_priorities:
+            return _joined([*self.for_all.split(","), *PRIORITY_ATTRIBUTES])
+        return self.for_all
+
+    def note(self, address: str, requests: Sequence[Request]) -> bool:
+        """Takes in some requests of one queue. Gives whether the schedd's attributes have changed."""
+        if address in self._with_priorities or len({each.ad.text("ConcurrencyLimits") for each in requests}) < 2:
+            return False
+        self._with_priorities.add(address)
+        return self.at(address) != self.for_all
+
+    def retain(self, addresses: Iterable[str]) -> None:
+        self._with_priorities.intersection_update(addresses)
+
+
+def _joined(names: Iterable[str]) -> str:
+    return ",".join(sorted({name.lower(): name for name in names if name}.values()))

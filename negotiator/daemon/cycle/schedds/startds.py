@@ -2,12 +2,13 @@
 
 import asyncio
 import time
+from collections.abc import Sequence
 
 import structlog
 
 from negotiator.daemon.cycle.schedds.match_ads import wake_up_ads
-from negotiator.daemon.cycle.schedds.sender import Match
 from negotiator.daemon.cycle.settings import CycleSettings
+from negotiator.planning.values.plan import Match
 from protocol.client import Client
 from protocol.collector import Collectors
 from protocol.commands import Command
@@ -25,11 +26,12 @@ class Announcer:
         self._connections = asyncio.Semaphore(_MOST_AT_ONCE)
         self._notices: set[asyncio.Task[None]] = set()
 
-    async def announce(self, claims: dict[Match, str]) -> None:
-        await self._wake([match for match in claims if match.slot.ad.boolean("Offline")])
+    async def announce(self, claims: Sequence[tuple[Match, str]]) -> None:
+        """Takes each match with its claim string."""
+        await self._wake([match for match, _ in claims if match.slot.ad.boolean("Offline")])
         if not self._settings.inform_startd:
             return
-        notices = [asyncio.create_task(self._inform(match, claims[match])) for match in claims if match.slot.claimable]
+        notices = [asyncio.create_task(self._inform(match, claim)) for match, claim in claims if match.slot.claimable]
         for notice in notices:
             self._notices.add(notice)
             notice.add_done_callback(self._notices.discard)
@@ -37,7 +39,7 @@ class Announcer:
             await asyncio.wait(notices, timeout=_HEAD_START_SECONDS)
 
     async def _wake(self, matches: list[Match]) -> None:
-        ads = (ad for match in matches for ad in wake_up_ads([match.grant, *match.leftover_grants], int(time.time())))
+        ads = (ad for match in matches for ad in wake_up_ads(match.grants, int(time.time())))
         try:
             await self._collectors.update_each(Command.MERGE_STARTD_AD, ads)
         except ProtocolError as error:

@@ -25,10 +25,6 @@ class Match(NamedTuple):
     def job(self):
         return JobId(self.ad.integer("_condor_RESOURCE_CLUSTER"), self.ad.integer("_condor_RESOURCE_PROC"))
 
-    @property
-    def is_single(self):
-        return bool(self.ad.boolean("RestrictToAuthenticatedIdentity"))
-
 
 async def healthy(stream):
     pass

@@ -138,7 +138,7 @@ def test_a_slot_that_is_claimed_between_two_queries_is_not_evicted(pool, ad, que
     def claim_for_a(command):
         queries.append(command)
         if len(queries) == queries_before + 1:
-            pool._claim(pool.machines[FIRST], next(iter(pool.idle)), reusable=True)
+            pool.start_unseen(FIRST)
             advertise(FIRST)
 
     pool.collector.before_answer = claim_for_a
@@ -256,7 +256,7 @@ def test_a_match_whose_id_another_claim_used_first_is_no_refusal(pool, has_own_a
     pool.advertise(FIRST)
     machine = pool.machines[FIRST]
     pool.submit("a")
-    pool._claim(machine, next(iter(pool.idle)), reusable=True)
+    pool.start_unseen(FIRST)
     if has_own_ad:
         pool.collector.public["dynamic"] = list(machine.ads(pool.now))[1:]
     pool.submit("b")

@@ -4,17 +4,10 @@ from dataclasses import replace
 import pytest
 
 from negotiator.planning import check, planner
-from negotiator.planning.state.partitionable import CROWD
 from negotiator.planning.values import reasons
-from negotiator.planning.values.plan import Handover
 from tests.negotiator.planning.pools import Pool, groups, reason
 
-WHOLE, SINGLE_JOB, LEFTOVERS = Handover.WHOLE, Handover.SINGLE_JOB, Handover.LEFTOVERS
 REFUSES = {"Start": 'State =!= "Claimed"'}
-
-
-def handovers(pool):
-    return [grant.handover for grant in pool.cycle().grants]
 
 
 def without_limits(grant):
@@ -23,58 +16,6 @@ def without_limits(grant):
 
 def jobs_per_machine(pool):
     return [len(machine.tenants) for machine in pool.machines.values()]
-
-
-def test_an_uncontended_slot_goes_out_whole_in_one_match():
-    assert handovers(Pool(pslots=[32]).users("a", 100)) == [WHOLE] + [LEFTOVERS] * 31
-
-
-def test_a_quota_that_the_slot_cannot_break_keeps_the_fast_path():
-    assert handovers(Pool(pslots=[8], **groups({"g": 8})).users(["g.a"], 3)) == [WHOLE, LEFTOVERS, LEFTOVERS]
-
-
-def test_a_quota_that_leftovers_could_break_means_single_jobs():
-    assert handovers(Pool(pslots=[8], **groups({"g": 3})).users(["g.a"])) == [SINGLE_JOB] * 3
-
-
-def test_the_last_submitter_on_a_shared_slot_takes_the_leftovers():
-    assert handovers(Pool(pslots=[6]).users("ab")) == [SINGLE_JOB] * 3 + [WHOLE, LEFTOVERS, LEFTOVERS]
-
-
-def test_claims_within_a_fair_share_may_be_reused_and_the_odd_one_may_not():
-    assert Counter(handovers(Pool(static=10).users("abc"))) == {WHOLE: 9, SINGLE_JOB: 1}
-
-
-def test_waiting_for_other_slots_does_not_stop_claim_reuse():
-    pool = Pool(static=10)
-    pool.add_slots(Gpu="true", Start="TARGET.WantsGpu")
-
-    assert set(handovers(pool.users("a").users("b", WantsGpu="true", Requirements="Gpu"))) == {WHOLE}
-
-
-def test_one_knob_turns_single_job_matches_off():
-    pool = Pool(pslots=[8], **groups({"g": 3}), NEGOTIATOR_SINGLE_JOB_MATCHES=False).users(["g.a"])
-
-    assert set(handovers(pool)) == {WHOLE}
-
-
-def test_without_single_job_matches_no_partitionable_slot_is_split_between_queues():
-    grants = Pool(pslots=[4, 4], NEGOTIATOR_SINGLE_JOB_MATCHES=False).users("ab").cycle().grants
-
-    assert list(Counter((grant.slot.key, grant.request.queue) for grant in grants).values()) == [4, 4]
-
-
-def test_a_limit_that_depends_on_the_slot_means_single_jobs():
-    pool = Pool(static=2).users("a", 2, ConcurrencyLimits='strcat("net", TARGET.SlotID)')
-
-    assert handovers(pool) == [SINGLE_JOB] * 2
-
-
-def test_a_slots_own_restriction_is_left_alone():
-    pool = Pool(LIC_LIMIT=1).users("a", ConcurrencyLimits='"lic"')
-    pool.add_slots(RestrictToAuthenticatedIdentity="true")
-
-    assert handovers(pool) == [WHOLE]
 
 
 @pytest.mark.parametrize(
@@ -90,13 +31,6 @@ def test_a_cut_slot_is_ranked_again_unless_filling_is_depth_first(knobs, expecte
     grants = Pool(pslots=[8, 8], **knobs).users("a", 4).cycle().grants
 
     assert [sum(grant.slot.ad.integer("SlotID") == n for grant in grants) for n in (1, 2)] == expected
-
-
-def test_many_separate_matches_spread_to_emptier_machines_before_they_queue_up():
-    limited = {"ConcurrencyLimits": '"lic"'}
-
-    assert jobs_per_machine(Pool(pslots=[64, 64]).users("a", 2 * CROWD - 4, **limited).run(1)) == [CROWD, CROWD - 4]
-    assert jobs_per_machine(Pool(pslots=[20, 20]).users("a", 40, **limited).run(1)) == [20, 20]
 
 
 def test_ranks_are_not_rounded():
@@ -138,7 +72,7 @@ def test_a_consumption_policy_says_what_is_taken():
 def test_an_odd_request_harms_nobody_and_overfills_nothing(resource, size):
     pool = Pool(pslots=[8], SLOT_WEIGHT="Memory / 1024", NEGOTIATOR_SINGLE_JOB_MATCHES=True)
     pool.users(["odd"], 3, **{resource: size}).users(["normal"], 4, RequestMemory="1024")
-    pool._deliver = lambda grant: None
+    pool.deliver = lambda matches: None
 
     granted = Counter(grant.claim.submitter for grant in pool.cycle().grants)
 

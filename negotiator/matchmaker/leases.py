@@ -1,0 +1,90 @@
+"""The leases of the claims that our matches have made, and the claims that stand idle although their lease is over."""
+
+import zlib
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from negotiator.matchmaker.in_flight import Flight, PoolView, Tenancy, tenancy_of
+from negotiator.planning.values.limits import units
+from negotiator.planning.values.slots import Slot, SlotKey, is_projected
+from protocol.ad import Ad
+
+_STAGGER = 0.25
+"""Leases are up to this part shorter than their length, so that claims which began together do not end together."""
+_PROMPT_REFILL_SECONDS = 3
+_ACTIVATION_SECONDS = 5
+"""A job that a schedd chose for a claim just before its lease ended has started this much later."""
+_OF_A_CLAIM = (
+    *("RemoteOwner", "RemoteUser", "AccountingGroup", "RemoteGroup", "RemoteNegotiatingGroup", "RemoteAutoregroup"),
+    *("ConcurrencyLimits", "ClientMachine", "RemoteScheddName"),
+)
+
+
+class Lease(NamedTuple):
+    end: int
+    """For a single-job claim, the time of its match."""
+    is_single: bool
+
+
+def lease_seconds(length: int, refill_seconds: float, slot: SlotKey, now: int) -> int:
+    """Where a freed core waits longer than it should for a refill, leases grow in step, and so waste no larger part."""
+    draw = zlib.crc32(f"{now} {slot.name}".encode(errors="replace")) / 2**32
+    return round(length * max(1, refill_seconds / _PROMPT_REFILL_SECONDS) * (1 - _STAGGER * draw))
+
+
+class Leases:
+    def __init__(self) -> None:
+        self._leases: dict[Tenancy, Lease] = {}
+        self.next_lapse: int | None = None
+        """When the next idle claim can be matched again, though no ad changes."""
+
+    def add(self, flight: Flight) -> None:
+        if flight.lease_end is not None:
+            self._leases.update(dict.fromkeys(flight.claims, Lease(flight.lease_end, flight.match.is_single)))
+
+    def shift(self, seconds: int) -> None:
+        self._leases = {key: lease._replace(end=lease.end + seconds) for key, lease in self._leases.items()}
+
+    def end_of(self, slot: Slot) -> int | None:
+        """None for a claim that may be reused until CLAIM_WORKLIFE, such as an earlier negotiator's."""
+        tenancy = tenancy_of(slot)
+        return self._leases[tenancy].end if tenancy in self._leases else None
+
+    def single_job_limits(self, view: PoolView) -> set[str]:
+        slots = (view.slots[key] for (key, _, _), lease in self._leases.items() if lease.is_single)
+        return {limit for slot in slots if slot.running for limit in units(slot.running.limits)}
+
+    def with_idle_claims_freed(self, slots: Sequence[Slot], view: PoolView, now: int) -> Sequence[Slot]:
+        """`keep_claim_idle`, which DAGMan sets, keeps a claim that may start nothing. A new match takes its place."""
+        freed, lapses, kept = {}, [], {}
+        for tenancy, lease in self._leases.items():
+            slot = view.slots.get(tenancy[0])
+            if slot and (slot.arriving or tenancy_of(slot) == tenancy):
+                kept[tenancy] = lease
+                if (lapse := _lapse(slot, lease)) is not None and lapse <= now:
+                    freed[slot.key] = _as_unclaimed(slot)
+                elif lapse is not None:
+                    lapses.append(lapse)
+        self._leases, self.next_lapse = kept, min(lapses, default=None)
+        view.slots.update(freed)
+        return [freed.get(slot.key, slot) for slot in slots] if freed else slots
+
+
+def _lapse(slot: Slot, lease: Lease) -> int | None:
+    """By the collector's clock, the time from which an idle claim will start no job."""
+    ad = slot.ad
+    if ad.string("Activity") != "Idle" or ad.string("State") != "Claimed" or slot.arriving or is_projected(ad):
+        return None
+    claimed, idle, sent, heard = (
+        ad.integer(name) or 0
+        for name in ("EnteredCurrentState", "EnteredCurrentActivity", "MyCurrentTime", "LastHeardFrom")
+    )
+    has_run_a_job, idle_since = idle > claimed, heard - (sent - idle)
+    if has_run_a_job and idle_since > lease.end:
+        return idle_since
+    return max(lease.end, idle_since) + _ACTIVATION_SECONDS * (1 if has_run_a_job else 4)
+
+
+def _as_unclaimed(slot: Slot) -> Slot:
+    ad = slot.ad.without(_OF_A_CLAIM).updated(Ad.of(State="Unclaimed"))
+    return slot._replace(ad=ad, claimed=False, running=None, rank_is_unbeatable=False)
