@@ -5,6 +5,8 @@ slot's ad. Where that is true, it takes only jobs whose owner is the slot's Auth
 The schedd keeps both attributes, as expressions, when it replaces the rest of our ad with the startd's.
 """
 
+from collections.abc import Callable
+from negotiator.matching.single.evaluate import evaluate
 from typing import NamedTuple
 
 from negotiator.planning.values.plan import CLAIMS, Bound, Match
@@ -67,15 +69,27 @@ def _is_full(bound: Bound, slot: Slot, claims: int) -> str:
         return "true"
     # Dynamic slots that end meanwhile would upset any count over the whole slot, so each new one is counted by itself.
     most_children = children + max(claims, int(bound.most.get("cpus", 0)) + 1)
-    is_new = [
-        f"NumDynamicSlots > {at} && (ChildEnteredCurrentState[{at}] < {since}) =!= true" for at in range(most_children)
-    ]
+    is_old = _old_child_test(slot.ad, since)
+    is_new = [f"NumDynamicSlots > {at} && ({is_old(at)}) =!= true" for at in range(most_children)]
     tests = [floor, f"NumDynamicSlots >= {most_children}"]
     for name, most in bound.most.items():
         amounts = ("1" if name == CLAIMS else f"Child{name}[{at}]" for at in range(most_children))
         terms = ",".join(f"{new} ? {amount} : 0" for new, amount in zip(is_new, amounts, strict=True))
         tests.append(f"(sum({{{terms}}}) > {most}) =!= false")
     return " || ".join(tests)
+
+
+def _old_child_test(slot: Ad, since: int) -> Callable[[int], str]:
+    """Whether the child at an index was already in this ad. Times are whole seconds, so the newest need their names."""
+    names, times = evaluate("ChildName", slot), evaluate("ChildEnteredCurrentState", slot)
+    children = zip(names, times, strict=False) if isinstance(names, list) and isinstance(times, list) else ()
+    newest = [name for name, time in children if time == since]
+
+    def test(at: int) -> str:
+        allowance = f" + int(member(ChildName[{at}], {literal(newest)}))" if newest else ""
+        return f"ChildEnteredCurrentState[{at}] < {since}{allowance}"
+
+    return test
 
 
 def _nobodys_identity(slot: Ad, job: Ad) -> str:

@@ -123,9 +123,8 @@ class ModelPool:
             self._advertise(self.machines.values())
         self.matchmaker.update_priorities(self.now)
         self.snapshot, first = self._negotiate(self.policy)
-        plan = first
-        while follow_up and plan.matches and self._has_later_grants and not collector_lags:
-            plan = self.refill()
+        while follow_up and self._has_later_grants and self.schedds_model.changed and not collector_lags:
+            self.refill()
         return first
 
     @property

@@ -28,7 +28,7 @@ def test_equal_users_fill_the_pool_in_one_cycle(shape, users, expected):
 
 @pytest.mark.parametrize("shape", SHAPES)
 def test_submitters_take_turns_when_every_share_is_below_one_slot(shape):
-    pool = Pool(**shape).users((f"u{n}" for n in range(100)), jobs=50, seconds=50)
+    pool = Pool(**shape, NEGOTIATOR_CLAIM_LEASE=45).users((f"u{n}" for n in range(100)), jobs=50, seconds=50)
 
     pool.run(10)
 

@@ -57,21 +57,19 @@ def summary(plan):
 @generated
 @given(busy_pools(PREEMPTION_REQUIREMENTS=False, NEGOTIATOR_CONSIDER_PREEMPTION=False))
 def test_no_slot_stays_idle_that_a_waiting_job_may_have(pool):
-    plan = pool.cycle()
+    pool.cycle()
+    for _ in range(3):  # A schedd may pack leftovers with other jobs than were planned. A refill uses what that leaves.
+        pool.wait(6)
+        plan = pool.cycle()
     left = room(pool, plan)
     held_back = {each.request.kind for each in plan.rejections if isinstance(each.reason, reasons.LimitHeld)}
-    rejected = {each.request.kind for each in plan.rejections} - held_back
-    touched_whole = {grant.slot.key for grant in plan.grants if grant.slot.partitionable}
-    # A schedd may pack leftovers with other jobs than were planned; what that leaves is for the next cycle.
-    exact = not any(g.handover is not Handover.SINGLE_JOB for g in plan.grants if g.slot.key in touched_whole)
 
     for job in pool.idle:
-        if (job.queue, pool.idle.autocluster(job)) in rejected or exact:
-            for key, machine in pool.machines.items():
-                vacant = machine.vacant()
-                if vacant and matches(job, vacant, pool.now) and (exact or key not in touched_whole):
-                    is_held_back = (job.queue, pool.idle.autocluster(job)) in held_back
-                    assert is_held_back or not could_start(pool, left, job, machine.cut(job))
+        for machine in pool.machines.values():
+            vacant = machine.vacant()
+            if vacant and matches(job, vacant, pool.now):
+                is_held_back = (job.queue, pool.idle.autocluster(job)) in held_back
+                assert is_held_back or not could_start(pool, left, job, machine.cut(job, vacant, pool.policy.cutting))
 
 
 @generated
@@ -181,7 +179,7 @@ def test_evictions_need_the_policy_and_die_down(pool):
 
     for _ in range(10):
         before = pool.evictions
-        running = {claimed(tenant).string("Name"): claimed(tenant) for tenant in pool.tenants()}
+        running = {tenant.slot.string("Name"): claimed(tenant, "Busy") for tenant in pool.tenants()}
         for grant in pool.cycle().grants:
             for victim in (running[slot.key.name] for slot in grant.victims):
                 rank, current = evaluate("MY.Rank", victim, grant.job), victim.number("CurrentRank")

@@ -112,7 +112,7 @@ def test_a_back_off_is_explained_expires_and_doubles():
 def test_jobs_that_end_between_two_cycles_are_no_refusals():
     pool = Pool(static=2, pslots=[3], CLAIM_WORKLIFE=0).users("a", 100, seconds=1).run(5)
 
-    assert (pool.finished["a"], pool.matchmaker.outcomes.back_offs) == (25, [])
+    assert (pool.finished["a"], pool.snapshot.back_offs) == (25, [])
 
 
 @pytest.mark.parametrize("shape", [{"static": 4}, {"pslots": [4]}])
