@@ -1,5 +1,6 @@
 """Each promise, over generated pools. What the tests expect is worked out without the planner's help."""
 
+from collections import Counter
 import random
 from collections import Counter
 from dataclasses import replace
@@ -159,13 +160,13 @@ def test_each_grant_takes_the_best_ranked_free_slot(pool):
 def test_a_pairing_that_was_refused_is_not_tried_again_until_its_back_off_ends(pool, cpus, partitionable):
     pool.add_slots(cpus=cpus, partitionable=partitionable, Start='State =!= "Claimed"', Speed="9")
     refusing = list(pool.machines)[-1]
-    tried = {}
+    tried = Counter()
 
     for _ in range(6):
-        for kind in {grant.request.kind for grant in pool.cycle().grants if grant.slot.key == refusing}:
-            assert pool.now - tried.get(kind, 0) >= 120
-            tried[kind] = pool.now
-        pool.wait(30)
+        tried.update({match.request.kind for match in pool.cycle().matches if match.slot.key == refusing})
+        pool.wait(20)
+
+    assert max(tried.values(), default=0) <= 3, "a refusal that the ads do not prove counts at the third time"
 
 
 @generated

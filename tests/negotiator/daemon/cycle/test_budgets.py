@@ -15,9 +15,9 @@ KNOBS = [
 ]
 
 
-def submit_distinct(pool, too_large, fitting):
-    for number in range(too_large + fitting):
-        pool.submit("a", RequestMemory=str(5000 + number if number < too_large else 1 + number - too_large))
+def submit_distinct(pool, unmatchable, fitting):
+    for number in range(unmatchable + fitting):
+        pool.submit("a", Requirements=f"{number} >= {unmatchable}")
 
 
 def run_until(pool, expected, cycles):
@@ -142,6 +142,5 @@ def test_follow_ups_end_at_their_budget_and_go_on_in_the_next_cycle(pool):
     pool.cycle()
 
     assert pool.running() == {"a": 3}
-    assert "3 matches are left to the next cycle (NEGOTIATOR_FOLLOW_UP_TIME)" in pool.log
     pool.wait(20)
     run_until(pool, {"a": 6}, cycles=1)

@@ -69,7 +69,7 @@ def test_a_back_off_keeps_its_length(pool, jump):
 
 @jumps
 def test_turns_are_kept(pool, jump):
-    pool.configure(PRIORITY_HALFLIFE=10**15)
+    pool.configure(PRIORITY_HALFLIFE=10**15, NEGOTIATOR_CLAIM_LEASE=20)
     pool.add_slots(1)
     for user in "abcd":
         pool.submit(user, 5, seconds=30)

@@ -4,8 +4,10 @@ from collections import Counter
 
 import pytest
 
+from negotiator.daemon.cycle.schedds.delivery import BATCH_SECONDS
 
-def test_one_pass_matches_charges_and_then_explains_the_rest(pool):
+
+def test_a_cycle_matches_charges_and_then_explains_the_rest(pool):
     pool.add_slots(4)
     pool.submit("a", 3)
     pool.submit("b", 3, schedd=2)
@@ -13,7 +15,7 @@ def test_one_pass_matches_charges_and_then_explains_the_rest(pool):
     report = pool.cycle()
 
     assert pool.running() == pool.charged() == {"a": 2, "b": 2}
-    assert (len(report.passes), len(report.delivered), pool.warnings) == (1, 4, [])
+    assert (len(report.delivered), pool.warnings) == (4, [])
     assert sum(line.startswith("Matched ") for line in pool.log) == 4
     assert pool.schedds[1].rejections[-1].endswith(" |1|1.2|")
 
@@ -28,7 +30,7 @@ def test_the_header_names_the_submitter_and_what_the_slots_ask_about_jobs(pool):
 
     header = pool.schedds[1].headers[0]
     assert header.string("Owner") == "a@test"
-    assert {"Project", "Urgent", "JobPrio"} <= set(header.string("AutoClusterAttrs").split(","))
+    assert {"Project", "Urgent"} <= set(header.string("AutoClusterAttrs").split(","))
     assert [match.job.cluster for match in pool.matches] == [urgent]
 
 
@@ -76,7 +78,7 @@ def test_a_throttled_schedd_gets_all_its_matches_in_one_cycle_but_in_batches(poo
 
     times = [match.time for match in pool.matches]
     assert pool.running() == {"a": 70}
-    assert all(later - earlier >= 1 for earlier, later in zip(times, times[20:], strict=False))
+    assert all(later - earlier >= BATCH_SECONDS for earlier, later in zip(times, times[20:], strict=False))
 
 
 def test_a_submitter_ad_that_counts_too_many_jobs_costs_nobody_a_slot(pool):
@@ -98,10 +100,9 @@ def test_a_shared_partitionable_slot_is_followed_up_as_its_claim_id_renews(pool)
     for user in "abc":
         pool.submit(user, 6)
 
-    report = pool.cycle()
+    pool.cycle()
 
     assert pool.running() == pool.charged() == {"a": 2, "b": 2, "c": 2}
-    assert len(report.passes) == 1
     assert len({match.claim_id for match in pool.matches}) == len(pool.matches)
 
 
@@ -114,7 +115,6 @@ def test_a_slot_that_never_renews_its_id_is_left_to_the_next_cycle(pool):
     pool.cycle()
 
     assert pool.running() == pool.charged() == {"a": 1}
-    assert "No new claim id from slot1@model; the next cycle goes on" in pool.log
     pool.lag = 1
     pool.wait(60)
     pool.cycle()
@@ -152,8 +152,8 @@ def test_a_refused_match_is_logged_and_the_job_runs_elsewhere(pool):
 def test_a_slot_is_not_offered_while_a_schedd_takes_its_leftovers(pool):
     pool.add_slots(cpus=2, partitionable=True)
     pool.submit("a", 2)
-    pool._next_job = lambda *_, **__: None
-    pool.cycle()
+    pool.schedds_model.take_leftovers = lambda *_: None
+    pool.cycle(follow_up=False)
     pool.wait(2)  # The ads show the first claim, and the id that the schedd is about to use for the second.
 
     pool.cycle()

@@ -4,14 +4,19 @@ import gc
 
 import pytest
 
+from negotiator.planning.values.plan import Grant
+from negotiator.planning.values.slots import Slot
+from negotiator.planning.values.snapshot import Request
+from protocol.ad import Ad
+
 
 @pytest.fixture
 def unreachable():
-    """Gives the modules of the objects that only the garbage collector could have freed."""
+    """Gives the objects that only the garbage collector could have freed."""
 
     def look():
         gc.collect()
-        return {type(each).__module__ for each in gc.garbage}
+        return gc.garbage
 
     gc.collect()
     gc.set_debug(gc.DEBUG_SAVEALL)
@@ -20,7 +25,7 @@ def unreachable():
     gc.garbage.clear()
 
 
-def test_a_cycle_leaves_no_loop_but_its_small_trees_of_claimants(pool, unreachable):
+def test_a_cycle_leaves_no_ad_and_no_grant_in_a_reference_loop(pool, unreachable):
     pool.add_slots(2, cpus=4, partitionable=True, Start="TARGET.RequestMemory < Memory")
     pool.add_slots(2, startd="other", Start="TARGET.RequestCpus < 2 && Cpus > 0")
     pool.submit("a", 9)
@@ -28,5 +33,4 @@ def test_a_cycle_leaves_no_loop_but_its_small_trees_of_claimants(pool, unreachab
 
     assert pool.cycle().delivered
 
-    ours = {module for module in unreachable() if module.startswith(("negotiator", "protocol.ad"))}
-    assert ours == {"negotiator.shares.entitlements"}
+    assert not [each for each in unreachable() if isinstance(each, Ad | Slot | Request | Grant)]
