@@ -6,9 +6,9 @@ The schedd keeps both attributes, as expressions, when it replaces the rest of o
 """
 
 from collections.abc import Callable
-from negotiator.matching.single.evaluate import evaluate
 from typing import NamedTuple
 
+from negotiator.matching.single.evaluate import evaluate
 from negotiator.planning.values.plan import CLAIMS, Bound, Match
 from negotiator.planning.values.slots import Slot
 from protocol.ad import Ad, literal

@@ -1,6 +1,5 @@
 """Each promise, over generated pools. What the tests expect is worked out without the planner's help."""
 
-from collections import Counter
 import random
 from collections import Counter
 from dataclasses import replace
@@ -14,7 +13,7 @@ from negotiator.matching.single.evaluate import evaluate
 from negotiator.planning import planner
 from negotiator.planning.values import reasons
 from negotiator.planning.values.limits import units
-from negotiator.planning.values.plan import Handover, Vacancy
+from negotiator.planning.values.plan import Vacancy
 from negotiator.planning.values.slots import read_slot
 from negotiator.planning.values.wording import describe
 from negotiator.shares.entitlements import Party

@@ -82,7 +82,9 @@ class FakeSchedd:
         for queue, count in Counter(job.queue for job in self._pool.idle if job.queue.schedd == self.name).items():
             self._advertised[queue.submitter] = queue
             clocks = Ad.of(MyCurrentTime=self._pool.now, LastHeardFrom=self._pool.collector.now)
-            yield Ad.of(Name=queue.submitter, ScheddName=self.name, ScheddIpAddr=self.address, IdleJobs=count).updated(clocks)
+            yield Ad.of(Name=queue.submitter, ScheddName=self.name, ScheddIpAddr=self.address, IdleJobs=count).updated(
+                clocks
+            )
 
     async def _serve(self, stream):
         self.connections += 1
