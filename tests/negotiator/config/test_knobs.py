@@ -24,7 +24,7 @@ def rows(text):
 
 
 def test_the_page_lists_stocks_knobs_and_marks_ours():
-    assert len(STOCK_DEFAULTS) == 91
+    assert len(STOCK_DEFAULTS) == 94
     assert rows(PAGE).keys() == DEFAULTS.keys()
     assert {knob for knob, (_, meaning) in rows(PAGE).items() if meaning.startswith("Ours.")} == OWN_DEFAULTS.keys()
 

@@ -33,6 +33,13 @@ def test_a_recording_of_the_released_format_gives_the_plan_that_it_holds():
     assert [each.kind for each in result.waiting] == ["quota_reached", "limit_reached", "out_of_time"]
 
 
+def within(newer, older):
+    """Without the keys that later releases have added."""
+    if isinstance(older, dict):
+        return {key: within(newer[key], value) for key, value in older.items()}
+    return [within(*pair) for pair in zip(newer, older, strict=True)] if isinstance(older, list) else newer
+
+
 def test_a_recording_of_the_released_format_is_written_back_as_it_was():
     stored = read(RELEASED)
     policy = policy_from(Config(stored.document.knobs))
@@ -40,7 +47,8 @@ def test_a_recording_of_the_released_format_is_written_back_as_it_was():
     plan = planner.plan(snapshot, policy, has_time_for=lambda request: request not in stored.late)
 
     written = json.loads("".join(writer.write(snapshot, stored.document.knobs, plan)))
-    assert written == json.loads(RELEASED) | {"passed_over": []}
+    released = json.loads(RELEASED)
+    assert within(written, released) == released
 
 
 @settings(max_examples=40, phases=[Phase.generate])

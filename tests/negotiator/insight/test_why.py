@@ -73,9 +73,10 @@ def test_a_submitter_that_group_prefix_renamed_is_still_found():
 def test_a_job_that_the_planner_had_no_time_for_says_so():
     pool = Pool(static=1).users(["ann"])
     pool.cycle()
-    late = pool.snapshot, planner.plan(pool.snapshot, pool.policy, has_time_for=lambda request: False)
+    late = planner.plan(pool.snapshot, pool.policy, has_time_for=lambda request: False)
+    cycle = finish(pool, snapshot=pool.snapshot, plan=late, delivered=[])
 
-    assert explain(job(1, 0, "ann"), finish(pool, passes=[late], delivered=[])).cause.kind == "out_of_time"
+    assert explain(job(1, 0, "ann"), cycle).cause.kind == "out_of_time"
 
 
 def test_a_match_that_was_planned_but_not_sent_says_so():
@@ -219,12 +220,3 @@ def test_jobs_that_match_nothing_do_not_hide_what_binds_a_submitter():
 def test_a_name_that_fits_several_or_none_is_not_guessed(question, message):
     with pytest.raises(Unknown, match=message):
         explain(question, finish(Pool(static=1).users(["ann", "Ann"])))
-
-
-def test_what_an_earlier_pass_granted_counts_as_granted_not_as_held():
-    pool = Pool(static=2).users(["ann"], jobs=5)
-    first, second = finish(pool), finish(pool)
-
-    (ann,) = status_of(finish(pool, passes=[*first.passes, *second.passes])).submitters
-
-    assert (ann.held, ann.granted, ann.waiting_jobs) == (0, 2, 3)

@@ -69,9 +69,9 @@ def test_evaluated_numbers_are_read_to_fifteen_digits():
     ]
 
 
-def test_a_carry_adds_up_is_clamped_and_expires():
+def test_a_carry_adds_up_by_the_second_is_clamped_and_expires():
     carries = carried({ROOT: Carry(Fraction(1, 4), 0)}, {ROOT: Fraction(1, 2)}, job_weight=2, now=10)
 
-    assert carries == {ROOT: Carry(Fraction(3, 4), 10)}
-    assert carried(carries, {ROOT: 10**6}, 2, 20)[ROOT].owed == 2 * MOST_JOBS
+    assert [carries[ROOT].at(now).owed for now in (10, 40, 70)] == [Fraction(1, 4), Fraction(1, 2), Fraction(3, 4)]
+    assert carried({ROOT: Carry(10**6, 10)}, {ROOT: 1}, 2, 20)[ROOT].owed == 2 * MOST_JOBS
     assert carried(carries, {ROOT: 0}, 2, 10 + LIFETIME) == {}

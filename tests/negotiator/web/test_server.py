@@ -9,7 +9,7 @@ import aiohttp
 import pytest
 
 from negotiator.config.config import Config, ConfigError
-from negotiator.daemon.cycle.report import CycleReport, Pass
+from negotiator.daemon.cycle.report import CycleReport
 from negotiator.daemon.insight import service as daemon_side
 from negotiator.daemon.settings import Settings
 from negotiator.insight.errors import Unavailable
@@ -25,7 +25,9 @@ async def daemon():
 
     def end_cycle(pool):
         plan = pool.cycle()
-        state.report = CycleReport(pool.policy, pool.now, passes=[Pass(pool.snapshot, plan)], delivered=plan.grants)
+        state.report = CycleReport(
+            pool.now, 0.5, pool.policy, pool.snapshot, plan, plan.grants, {}, spent={}, schedds_out_of_time=()
+        )
         insight.cycle_ended(state.settings)
 
     async def get(path, method="GET"):

@@ -26,27 +26,37 @@ def run_until(pool, expected, cycles):
         pool.cycle()
         if pool.running() == expected:
             return cycle
-        pool.wait(20)
+        pool.wait(300)  # Time for a slow schedd's reading budget to recover.
     pytest.fail(f"after {cycles} cycles {dict(pool.running())} run, not {expected}")
 
 
 @pytest.mark.parametrize("knob", KNOBS)
-@pytest.mark.parametrize("throttled", [False, True])
-def test_a_slow_list_is_cut_off_and_continued(pool, knob, throttled):
+def test_a_slow_list_is_cut_off_and_continued(pool, knob):
     pool.configure(**{knob: BUDGET}, NEGOTIATOR_RESOURCE_REQUEST_LIST_SIZE=21)
     pool.add_slots(5)
     submit_distinct(pool, 300, 3)
     pool.submit("b", 2, schedd=2)
     pool.schedds[1].before_list = take(3)
-    if throttled:
-        pool.schedds[1].throttle = 20
 
-    report = pool.cycle()
+    pool.cycle()
 
     assert pool.running() == {"b": 2}
-    assert report.spent["whole"].seconds < BUDGET + TIMEOUT
-    assert pool.warnings == [f"Out of time for a@test at schedd1 ({knob}); the next cycle goes on from here"]
+    assert max(match.time for match in pool.matches) < BUDGET + TIMEOUT
+    assert set(pool.warnings) == {f"Out of time for a@test at schedd1 ({knob}); the next cycle goes on from here"}
     run_until(pool, {"a": 3, "b": 2}, cycles=8)
+
+
+def test_a_slow_throttled_queue_is_read_a_page_at_a_time_and_delays_nobody(pool):
+    pool.add_slots(5)
+    submit_distinct(pool, 300, 3)
+    pool.submit("b", 2, schedd=2)
+    pool.schedds[1].before_list, pool.schedds[1].throttle = take(3), 20
+
+    pool.cycle()
+
+    assert pool.running() == {"b": 2}
+    assert max(match.time for match in pool.matches) < 10 and not pool.warnings
+    run_until(pool, {"a": 3, "b": 2}, cycles=16)
 
 
 @pytest.mark.parametrize("knob", KNOBS[1:])
@@ -95,7 +105,7 @@ def test_of_3000_distinct_requests_the_last_100_run_though_the_schedd_is_slow(po
     pool.cycle()
 
     assert pool.running() == {"b": 10}
-    run_until(pool, {"a": 100, "b": 10}, cycles=4)
+    run_until(pool, {"a": 100, "b": 10}, cycles=6)
 
 
 def test_a_timeout_longer_than_the_cycles_budget_does_not_starve_the_others(pool):

@@ -3,6 +3,7 @@
 import pytest
 
 from negotiator.planning.values.slots import SlotKey
+from protocol.ad import Ad
 from protocol.commands import Command
 from protocol.errors import Disconnected, ProtocolError
 from tests.negotiator.daemon.cycle.schedd import hang_up
@@ -181,8 +182,7 @@ def test_two_ads_for_one_submitter_count_once_and_the_newer_address_wins(pool):
     pool.add_slots(4)
     pool.submit("a", 2)
     (ad,) = pool.schedds[1].submitter_ads()
-    pool.collector.extra_submitters = [ad.updated({"ScheddIpAddr": f'"{pool.schedds[2].address}"'})]
-    pool.schedds[1].submitter_ads = lambda: [ad.updated({"LastHeardFrom": "1"})]
+    pool.collector.extra_submitters = [ad.updated(Ad.of(ScheddIpAddr=pool.schedds[2].address, LastHeardFrom=1))]
 
     pool.cycle()
 
@@ -222,7 +222,7 @@ def test_a_collector_that_fails_during_follow_ups_loses_no_match(pool):
     assert len(pool.warnings) == 1
 
 
-def test_a_collector_that_fails_before_a_second_pass_leaves_the_first_standing(pool):
+def test_a_collector_that_fails_before_a_refill_leaves_the_cycles_matches_standing(pool):
     pool.add_slots(4)
     pool.submit("a", 4)
     pool.submit("b", 4, schedd=2)
@@ -232,7 +232,7 @@ def test_a_collector_that_fails_before_a_second_pass_leaves_the_first_standing(p
     report = pool.cycle()
 
     assert len(report.delivered) == 2
-    assert pool.log[-1] == "---------- Finished Negotiation Cycle ----------"
+    assert pool.log[-1].startswith("No refills until the collector answers")
 
 
 def test_matches_in_flight_outlast_a_collector_that_restarts_empty(pool):

@@ -29,7 +29,7 @@ def test_a_runs_further_ids_are_named_only_where_the_next_run_shows_that_it_has_
 
 
 def test_matches_for_which_the_schedd_may_pick_repeat_an_id_until_the_run_is_used_up():
-    idle = by_autocluster([run(1, "7.2", 3), run(2, "7.5", 1)])[1]
+    idle = by_autocluster([run(1, "7.2", 3), run(2, "8.0", 1)])[1]
 
     taken = [(str(job), is_fresh) for job, is_fresh in iter(lambda: idle.take(needs_own_id=False), None)]
 
