@@ -10,6 +10,7 @@ from negotiator.shares.amounts import Amount, simplest
 from negotiator.shares.groups import ROOT, Group, GroupTree
 
 _PREFIX_DEFAULT = "concurrency_limit_default_"
+_MATCH_EXPRESSION_PREFIX = "NegotiatorMatchExpr"
 _ROUNDED = ("cpus", "memory")
 
 
@@ -31,6 +32,7 @@ def policy_from(config: Config) -> Policy:
             forced=config.boolean("FORCE_NEGOTIATOR_SLOT_WEIGHT"),
             discount_suspended=config.boolean("NEGOTIATOR_DISCOUNT_SUSPENDED_RESOURCES"),
         ),
+        match_expressions=_match_expressions(config),
         cutting=_cutting(config),
         ranking=Ranking(
             pre_job=config.expression("NEGOTIATOR_PRE_JOB_RANK"),
@@ -63,6 +65,14 @@ def _within(config: Config, knob: str, most: int | None) -> Fraction | None:
     if value is not None and (value < 0 or (most is not None and value > most)):
         raise ConfigError.of(knob, config.text(knob), f"must be from 0 to {most}" if most else "must not be negative")
     return value
+
+
+def _match_expressions(config: Config) -> dict[str, str]:
+    attributes = {}
+    for knob in config.names("NEGOTIATOR_MATCH_EXPRS"):
+        if text := config.expression(knob):
+            attributes[_MATCH_EXPRESSION_PREFIX + knob.removeprefix(_MATCH_EXPRESSION_PREFIX)] = text
+    return attributes
 
 
 def _cutting(config: Config) -> Cutting:

@@ -137,12 +137,11 @@ class Matchmaker:
     def terms(self, flight: Flight, now: int, schedd_ahead: int = 0) -> Terms:
         """For a match that is about to be sent, to a schedd whose clock is this many seconds ahead of ours."""
         flight.time, match, length = now, flight.match, self._patience.lease
-        if match.is_restricted and (length or match.is_single):
-            flight.lease_end = now + (
-                0
-                if match.is_single
-                else lease_seconds(length, max(self._refill_seconds, self._patience.refill), flight.key, now)
-            )
+        if match.is_single:
+            flight.lease_end = now
+        elif match.is_restricted and length and not match.request.is_for_capacity:
+            refill_seconds = max(self._refill_seconds, self._patience.refill)
+            flight.lease_end = now + lease_seconds(length, refill_seconds, flight.key, now)
         return Terms(flight.lease_end and flight.lease_end + schedd_ahead, flight.cutoff + schedd_ahead)
 
     def sent(self, flight: Flight, job: JobId | None, now: int, acknowledged: bool = True) -> None:

@@ -24,6 +24,8 @@ class History(NamedTuple):
 
     owed: Mapping[Party, Amount]
     passed_over: Mapping[Party, int]
+    yields_to_precedence: bool = False
+    """Whether the site's own order of groups decides who gets an odd slot, before any turn."""
 
 
 class FairShareOrder:
@@ -121,6 +123,7 @@ class _Entrant:
         """A heap, in which some places are out of date."""
         self._siblings = parent.children if parent else []
         self._owed = history.owed.get(node.party, 0)
+        self._remainder_precedence = node.precedence if history.yields_to_precedence else 0
         self._weight, self._is_weightless = (node.weight or 1).as_integer_ratio(), node.weight == 0
         self._tie_break = -(history.passed_over.get(node.party, 0) + 1) * (node.weight or 1)
 
@@ -143,5 +146,6 @@ class _Entrant:
             need = _WHOLE_SLOT if lacks_a_slot else _NOTHING
             self.place = need, node.precedence, self._is_weightless, level, self._tie_break, node.party, node
         else:
-            self.place = _REMAINDER, node.held - self.entitled - self._owed, self._tie_break, node.party, node
+            excess = node.held - self.entitled - self._owed
+            self.place = _REMAINDER, self._remainder_precedence, excess, self._tie_break, node.party, node
         (heapq.heapreplace if queue and queue[0][-1] is node else heapq.heappush)(queue, self.place)

@@ -1,14 +1,12 @@
 """The knobs that steer a cycle's conversations, as opposed to its plan."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from negotiator.config.config import Config, ConfigError
 from negotiator.config.user_maps import UserMaps
 from negotiator.matchmaker.matchmaker import Patience
-
-_MATCH_EXPRESSION_PREFIX = "NegotiatorMatchExpr"
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,7 +37,6 @@ class CycleSettings:
     shutdown_threshold: str | None
     rename_submitter: Callable[[str], str]
     insignificant: Insignificant
-    match_expressions: Mapping[str, str]
     use_capabilities: bool
     inform_startd: bool
     timeout: int
@@ -65,7 +62,6 @@ def settings_from(config: Config) -> CycleSettings:
         shutdown_threshold=config.expression("NEGOTIATOR_TRIM_SHUTDOWN_THRESHOLD"),
         rename_submitter=UserMaps(config).rename_submitter,
         insignificant=_insignificant(config),
-        match_expressions=_match_expressions(config),
         use_capabilities=config.boolean("SEC_ENABLE_MATCH_PASSWORD_AUTHENTICATION"),
         inform_startd=config.boolean("NEGOTIATOR_INFORM_STARTD"),
         timeout=timeout,
@@ -111,11 +107,3 @@ def _insignificant(config: Config) -> Insignificant:
         raise ConfigError.of(knob, text, f"not a regular expression ({error})") from None
     copied = lowered("STARTD_JOB_ATTRS", "STARTD_JOB_EXPRS", "SYSTEM_STARTD_JOB_ATTRS")
     return Insignificant(lowered("REMOVE_SIGNIFICANT_ATTRIBUTES"), pattern, copied)
-
-
-def _match_expressions(config: Config) -> dict[str, str]:
-    attributes = {}
-    for knob in config.names("NEGOTIATOR_MATCH_EXPRS"):
-        if text := config.expression(knob):
-            attributes[_MATCH_EXPRESSION_PREFIX + knob.removeprefix(_MATCH_EXPRESSION_PREFIX)] = text
-    return attributes

@@ -18,7 +18,8 @@ def fill(queues: Mapping[str, SubmitterQueue], entitlements: Entitlements, searc
     """Floors first, then the group tree, then the groups that may regroup outside it. Returns what is left waiting."""
     state, tree, total = searches.state, entitlements.tree, entitlements.total
     snapshot, usage = state.snapshot, state.usage
-    history = History({party: carry.owed for party, carry in snapshot.carries.items()}, snapshot.passed_over)
+    owed = {party: carry.owed for party, carry in snapshot.carries.items()}
+    history = History(owed, snapshot.passed_over, yields_to_precedence=state.policy.group_sort is not None)
 
     def wanted() -> dict[str, Amount]:
         return {name: queue.wanted for name, queue in queues.items()}

@@ -35,6 +35,8 @@ class CandidateSlots:
         self.slots = sorted((slot for slot in snapshot.slots if is_candidate(slot, policy)), key=lambda slot: slot.key)
         self.row_of = {slot.key: row for row, slot in enumerate(self.slots)}
         self.ads = [slot.for_matching for slot in self.slots]
+        if policy.match_expressions:
+            self.ads = [ad.updated(policy.match_expressions) for ad in self.ads]
         if policy.preemption.sibling_prefix:
             self.ads = attributes.with_siblings(self.slots, self.ads, policy.preemption.sibling_prefix)
         self.table = make_table(self.ads, snapshot.now)

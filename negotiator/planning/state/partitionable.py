@@ -45,6 +45,11 @@ class PartitionableSlot:
     def is_full(self) -> bool:
         return any(self.left.get(name, 1) <= 0 for name in consumption.ESSENTIAL)
 
+    @property
+    def judges_room_itself(self) -> bool:
+        """Then a job that matches has room, whatever it asks for: its common files may be on the disk already."""
+        return self.consuming or (not self.cuts and "WithinResourceLimits" in self.ad)
+
     @cached_property
     def devices(self) -> Devices:
         return Devices(self.ad)
@@ -104,10 +109,10 @@ class PartitionableSlots:
     def has_room(self, row: int, needed: Resources | None) -> bool:
         """`keep_roomy` for one slot."""
         pslot = self.at[row]
-        return needed is None or pslot.consuming or consumption.fits(needed, pslot.left)
+        return needed is None or pslot.judges_room_itself or consumption.fits(needed, pslot.left)
 
     def keep_roomy(self, passing: Mask, rows: Rows, needed: Resources) -> None:
-        """Clears `passing` where these rows lack room. Static slots, and those with a consumption policy, never do."""
+        """Clears `passing` where these rows lack room. Static slots, and those that judge it themselves, never do."""
         for name, amount in needed.items():
             if amount:
                 passing &= self._left[name].take(rows) >= float(amount)
@@ -125,6 +130,8 @@ class PartitionableSlots:
             needed = consumption.needs(
                 left, lambda name: table.value(f"MY.Request{name}", job, row, my=Side.JOB, changes=changes)
             )
+        if needed and is_as_cut and pslot.judges_room_itself:
+            needed = {name: min(amount, left.get(name, amount)) for name, amount in needed.items()}
         size: Resources | None = None if needed is None else consumption.slot_size(needed, left)
         if size is None or needed is None or (is_as_cut and pslot.cuts and not pslot.devices.suffice(job, size)):
             return None
@@ -220,4 +227,4 @@ class PartitionableSlots:
     def _publish(self, row: int) -> None:
         pslot = self.at[row]
         for name, amount in pslot.left.items():
-            self._left[name][row] = np.inf if pslot.consuming else amount
+            self._left[name][row] = np.inf if pslot.judges_room_itself else amount

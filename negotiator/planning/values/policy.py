@@ -80,6 +80,8 @@ class Policy:
     """Whether a match may carry a bound and a lease."""
     pool_size_constraint: str | None
     match_working_cm_slots: bool
+    match_expressions: Mapping[str, str]
+    """NEGOTIATOR_MATCH_EXPRS, by the name that each has in every slot's ad."""
     weighing: Weighing
     cutting: Cutting
     ranking: Ranking
@@ -93,7 +95,7 @@ class Policy:
     @property
     def slot_expressions(self) -> list[str]:
         """The expressions that are evaluated with a slot as MY and a job as TARGET."""
-        texts = [self.ranking.pre_job, self.ranking.post_job]
+        texts = [self.ranking.pre_job, self.ranking.post_job, *self.match_expressions.values()]
         if self.preemption.considered:
             texts += [self.preemption.requirements, self.preemption.rank]
         return [text for text in texts if text]

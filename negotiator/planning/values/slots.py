@@ -144,6 +144,8 @@ def _use(texts: tuple[str | None, ...], weight: Amount, discount_suspended: bool
         return _Use(partitionable, claimed, None, None, False)
     discounted = discount_suspended and ad.string("Activity") == "Suspended"
     running, arriving = _claim(ad, *_RUNNING, 0 if discounted else weight), _claim(ad, *_ARRIVING, weight)
+    if not (running or arriving) and ad.string("State") == "Claimed":
+        return _Use(False, False, None, None, False)  # As in stock: an owner's capacity unit that runs no job.
     rank = ad.number("Rank") if "Rank" in ad else 0
     is_top = rank is not None and rank <= (ad.number("CurrentRank") or 0)
     return _Use(False, True, running, arriving, is_top and not arriving and ad.boolean("DynamicSlot") is True)

@@ -14,6 +14,7 @@ from protocol.ad import Ad, integer_in
 
 PRIORITY_ATTRIBUTES = ("PreJobPrio1", "PreJobPrio2", "JobPrio", "PostJobPrio1", "PostJobPrio2")
 """What a schedd sorts one submitter's jobs by, each descending."""
+_OCU_PROC = -99
 _IDENTIFYING = ("ClusterId", "ProcId", "AutoClusterId", "_condor_RESOURCE_COUNT")
 
 
@@ -60,6 +61,11 @@ class Request:
 
     def __post_init__(self) -> None:
         self.queue, self.submitter = self.kind.queue, self.kind.queue.submitter
+
+    @property
+    def is_for_capacity(self) -> bool:
+        """Whether it stands for no job, but for an owner's capacity unit (OCU), whose claim is meant to last."""
+        return self.job.proc == _OCU_PROC
 
     @property
     def order(self) -> tuple[tuple[int, ...], JobId]:

@@ -26,7 +26,7 @@ def test_only_the_attribute_that_is_no_expression_is_left_out():
     settings = read(NEGOTIATOR_ATTRS="Site, Rack", NEGOTIATOR_MATCH_EXPRS="Site Rack", Site="Main Campus", Rack="7")
 
     assert settings.daemon.attributes == {"Rack": "7"}
-    assert settings.cycle.match_expressions == {"NegotiatorMatchExprRack": "7"}
+    assert settings.policy.match_expressions == {"NegotiatorMatchExprRack": "7"}
 
 
 def test_a_static_quota_stands_beside_a_wrong_dynamic_one():

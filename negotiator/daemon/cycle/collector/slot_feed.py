@@ -26,8 +26,8 @@ class SlotFeed:
     def __init__(self, queries: SlotQueries, policy: Policy) -> None:
         self._queries, self._weighing = queries, policy.weighing
         self._known: _Known = {}
-        self._last_fetch = self._last_look = time.monotonic()
-        """When `slots` last asked for claim ids, and when it or `look` did."""
+        self._last_whole_fetch = self._last_fetch = self._last_look = time.monotonic()
+        """When `slots` last asked for every ad, when it last ran, and when it or `look` did."""
         self._last_heard = 0
         """The latest LastHeardFrom that was fetched."""
         self.clock_ahead = 0
@@ -39,11 +39,13 @@ class SlotFeed:
         Ids are fetched before ads: an old id is merely refused, but a new one could evict a claim that we do not see.
         """
         started = time.monotonic()
-        if self._known:
+        if self._known and started - self._last_whole_fetch < _cache_seconds(len(self._known)):
             await self._catch_up(claim_ids, started)
         else:
             claim_ids.replace(await self._queries.private("true"))
-            await self._remember(await self._queries.public("true"))
+            ads = await self._queries.public("true")
+            self._known, self._last_whole_fetch = {}, started
+            await self._remember(ads)
         self._last_fetch = self._last_look = started
         if not all(claim_ids.agree_with(slot) for _, slot in self._known.values()):
             claim_ids.update(await self._queries.private(_heard_since(started)))
@@ -146,6 +148,11 @@ class SlotFeed:
                     continue
             found[identity] = version, slot
         return found
+
+
+def _cache_seconds(slots: int) -> float:
+    """MERGE_STARTD_AD changes an ad but not its version, so all ads are fetched again: in a small pool, every cycle."""
+    return min(300, max(50, slots / 20))
 
 
 def _heard_since(moment: float) -> str:

@@ -104,10 +104,7 @@ class Delivery:
 
     async def _send(self, outbox: Outbox, batch: Sequence[Outgoing]) -> None:
         submitter, memory, acknowledged = outbox.listed.submitter, self._memory, False
-        extra, ahead = (
-            self._negotiations.settings.match_expressions,
-            submitter.clock_ahead + self._setup.feed.clock_ahead,
-        )
+        extra, ahead = self._setup.policy.match_expressions, submitter.clock_ahead + self._setup.feed.clock_ahead
         self._log.negotiating(submitter.queue)
         try:
             await self._setup.announcer.announce([(each.flight.match, each.claim_string) for each in batch])
