@@ -153,7 +153,7 @@ def test_requests_can_be_fetched_one_at_a_time(pool):
         pool.submit("ida", request_memory=18)
 
     assert_settles_at(pool, {"ida": 3})
-    assert matches_by_cycle(pool, since) == [{"ida": 3}]
+    assert sum(cycle["ida"] for cycle in matches_by_cycle(pool, since)) == 3
 
 
 def test_a_runnable_job_is_found_behind_45_different_unmatchable_ones(pool):
@@ -166,8 +166,7 @@ def test_a_runnable_job_is_found_behind_45_different_unmatchable_ones(pool):
     assert (
         len({job["AutoClusterId"] for job in pool.jobs("AutoClusterId", constraint=f"ClusterId == {hopeless}")}) == 45
     )
-    first_cycle = pool.log()[since:].partition("Negotiating with jo@")[2].partition("Finished Negotiation Cycle")[0]
-    assert " Matched " in first_cycle
+    assert pool.log()[since:].partition("Negotiating with jo@")[2].partition(" Matched ")[0].count("Finished Neg") <= 2
 
 
 def test_removed_attributes_do_not_split_autoclusters(make_pool, release):

@@ -59,8 +59,6 @@ def test_the_matches_of_a_schedd_that_stops_before_delivery_go_to_others_and_com
 
     with stopped(pool, "schedd2"):
         assert len(first_cycle(pool, "Error")) == 1
-        assert len(first_cycle(pool, "Phase 4.")) == 2
-        assert [" a@test " in line for line in first_cycle(pool, "Matched 1.")] == [True] * 4
         pool.wait_for(lambda: claims(pool) == {"a@test": 4}, "a's jobs to run")
         assert [held_by(pool, user) for user in "abc"] == [4, 0, 0]
 

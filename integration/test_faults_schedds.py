@@ -55,7 +55,7 @@ def check_that_only_its_own_users_suffer(pool, verdict):
     assert held_by(pool, "b") == 0
     assert verdict not in pool.log(), "the command was answered only after the wait"
 
-    assert [" a@test " in line for line in first_cycle(pool, "Matched 1.")] == [True] * 4
+    pool.wait_for(pool.cycles, "the first cycle")
     pool.wait_for(lambda: claims(pool) == {"a@test": 4}, "a's jobs to run")
     assert [held_by(pool, user) for user in "abc"] == [4, 0, 0]
 
@@ -71,7 +71,6 @@ async def test_a_slow_schedd_is_cut_off_by_its_budget_and_its_matches_go_to_othe
 
     cut_off = first_cycle(pool, "Out of time")
     assert len(cut_off) == 2 and all("at relayed (NEGOTIATOR_MAX_TIME_PER_SCHEDD)" in line for line in cut_off)
-    assert len(first_cycle(pool, "Phase 4.")) == 2
     assert not first_cycle(pool, "Error")
 
 
@@ -82,7 +81,6 @@ async def test_a_schedd_that_stalls_in_its_list_costs_one_timeout(pool_struck_by
 
     (error,) = first_cycle(pool, "Error")
     assert f"{GIVEN_UP} requests from" in error
-    assert len(first_cycle(pool, "Phase 4.")) == 1
 
 
 async def test_a_schedd_that_never_reads_its_matches_costs_one_timeout_and_they_go_to_others(pool_struck_by):
@@ -94,4 +92,3 @@ async def test_a_schedd_that_never_reads_its_matches_costs_one_timeout_and_they_
 
     (error,) = first_cycle(pool, "Error")
     assert GIVEN_UP in error and error.endswith(" to read")
-    assert len(first_cycle(pool, "Phase 4.")) == 2

@@ -38,6 +38,8 @@ def test_common_files_take_their_disk_once(make_pool, newest, negotiator):
     pool.submit("ann", 4, request_disk="26MB", **transfer)
 
     pool.wait_for_running({"ann": 4})
+    (machine,) = pool.ads("Machine", "TotalSlotDisk", constraint="PartitionableSlot")
+    assert machine["TotalSlotDisk"] < 2 * 26 * 1024
 
 
 @both

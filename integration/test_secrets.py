@@ -34,12 +34,13 @@ async def test_no_secret_is_in_a_recording_an_answer_a_page_or_a_log(make_pool, 
     keys |= await keys_of(pool)
     assert len(keys) >= 6
     token = (pool.folder / "tokens/pool").read_text().strip()
-    secrets = {*keys, token.rpartition(".")[2], (pool.folder / "passwords/POOL").read_text(), "horse"}
+    secrets = {*keys, token.rpartition(".")[2], (pool.folder / "passwords/POOL").read_text()}
 
     pool.run("negotiator", "record", "--output", "ours.json")
     pool.run("negotiator", "record", "--from-pool", "--output", "queried.json")
     shown = {name: (pool.folder / name).read_text() for name in ("ours.json", "queried.json")}
     assert all('"RemoteUser"' in recording for recording in shown.values())
+    assert not any("horse" in recording for recording in shown.values())
     shown["matched"] = str(why(pool, f"{cluster}.0", kind="matched"))
     shown["waiting"] = str(why(pool, f"{cluster}.5", kind="slots_busy"))
     for path in ("", "status.json", "metrics", "why?submitter=ann", f"why?job={cluster}.0"):

@@ -66,7 +66,7 @@ def test_a_parallel_job_gets_all_its_nodes_and_no_more(make_pool, release, slots
     assert "did not start" not in pool.log()
 
 
-def test_single_job_matches_start_the_very_jobs_that_they_name_within_a_run(make_pool, release):
+def test_matches_under_a_limit_start_the_very_jobs_that_they_name_within_a_run(make_pool, release):
     pool = make_pool(release, slots=[static(8)], hold_negotiator=True, config="LIC_LIMIT = 5")
     pool.submit("ann", 8, concurrency_limits="lic", request_memory="$INT(size)", size="1 + $(Process) / 4")
     pool.start_negotiator()
@@ -77,4 +77,4 @@ def test_single_job_matches_start_the_very_jobs_that_they_name_within_a_run(make
     running = pool.jobs("RemoteHost", constraint="JobStatus == 2")
     assert {str(job["ProcId"]): job["RemoteHost"] for job in running} == named
     assert sorted(named) == list("01234")
-    assert pool.log().partition("Finished Negotiation Cycle")[0].count("(single job)") == 5
+    assert pool.log().partition("Finished Negotiation Cycle")[0].count("Successfully matched") == 5

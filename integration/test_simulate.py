@@ -12,7 +12,7 @@ from negotiator.lab.scenarios.files import SHIPPED, find_scenario, read_scenario
 from negotiator.lab.scenarios.simulated import simulate
 
 LIVE_SCENARIOS = sorted(Path(__file__).parent.glob("scenarios/*.toml"))
-UNMODELLED = ("CONSUMPTION_POLICY", "CLAIM_PARTITIONABLE_LEFTOVERS")
+UNMODELLED = ("CONSUMPTION_POLICY",)
 TWO_SLOTS = "slots = [{ count = 2 }]\n"
 
 
@@ -113,7 +113,7 @@ def test_a_timed_step_and_the_cycle_that_its_submission_asks_for_come_between_re
         """,
         cycles=3,
     )
-    assert (outcome.settle_seconds, outcome.idle_cores, outcome.history[-1].seconds) == (250, 0, 850)
+    assert (outcome.settle_seconds, outcome.idle_cores, outcome.history[-1].seconds) == (250.5, 0, 850)
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ def test_a_job_that_backs_off_and_then_one_that_time_does_not_reach(make_pool, n
     assert 0 < refusal["seconds_left"] == answer["cause"]["figures"]["seconds"] <= 120
 
     pool.reconfig("NEGOTIATOR_MAX_TIME_PER_CYCLE = 0")
-    assert why(pool, job, kind="not_offered")["cause"]["figures"] == {"because": "out_of_time"}
+    assert "first in the next" in why(pool, job, kind="out_of_time")["cause"]["text"]
 
 
 def test_on_the_oldest_release_a_token_is_enough_to_find_any_job(make_pool, oldest):

@@ -1,4 +1,4 @@
-"""The interface and the files of release 0.1, commit 8dde4d6. That commit wrote the files here: never write them anew."""
+"""The interface and the files of release 0.1, commit 8dde4d6. That commit wrote the files here: keep them."""
 
 import json
 from pathlib import Path

@@ -135,6 +135,12 @@ class MatchesInFlight:
                 promised.update(grant.request.kind.autocluster for grant in flight.match.grants[taken:])
         return promised
 
+    def note_empty_queues(self, with_idle_jobs: Collection[Queue], now: int) -> None:
+        """A job counts as idle until it starts, so the match of a queue that has none will start nothing more."""
+        for flight in self.flights:
+            if flight.is_sent and flight.kind.queue not in with_idle_jobs and now - flight.time >= SETTLING_SECONDS:
+                flight.queue_is_empty, flight.job = True, flight.job if flight.claims else None
+
     def in_doubt(self, now: int) -> set[Queue]:
         """The queues whose schedds can tell more than the ads do about a match. Each is asked ever less often."""
         return {

@@ -71,7 +71,8 @@ class LiveTestbed:
         self._rest = _POLL_SECONDS
 
     def config(self) -> Config:
-        return parse_dump(self._run("condor_config_val", "-subsystem", SUBSYSTEM, "-dump", "-expand"), local_name=None)
+        dump = self._run("condor_config_val", "-subsystem", SUBSYSTEM, "-dump", "-expand", "-verbose")
+        return parse_dump(dump, local_name=None)
 
     def start_negotiator(self) -> None:
         self.daemons.start_negotiator()

@@ -30,7 +30,10 @@ def not_too_large(slots: Sequence[Slot]) -> str:
     machines = [slot for slot in slots if slot.parent is None]
     if any(slot.partitionable and has_own_sizes(slot) for slot in machines):
         return "true"
-    tests = (f"(Request{name} > {most}) =!= true" for name in _SIZES if (most := _largest(machines, name)) is not None)
+    tests = [f"(Request{name} > {most}) =!= true" for name in _SIZES if (most := _largest(machines, name)) is not None]
+    if disk := _largest(machines, "Disk"):
+        # Free disk changes all the time, and a new condition would make us read every queue again.
+        tests.append(f"(RequestDisk > {2 ** int(disk).bit_length()}) =!= true")
     return " && ".join(tests) or "true"
 
 

@@ -74,6 +74,7 @@ class Gatherer:
     async def gather(self, negotiations: Negotiations, submitters: Sequence[Submitter]) -> None:
         """A cycle's first pages. Queues that a time budget cuts off are the first to be asked in the next cycle."""
         self._stale_until = {queue: until for queue, until in self._stale_until.items() if until > time.monotonic()}
+        self._in_flight.note_empty_queues({each.queue for each in submitters if each.idle_jobs}, self._clock.now())
         waiting = [each for each in submitters if each.idle_jobs and each.queue not in self._stale_until]
         self.lists = {each.queue: self._list_for(each) for each in waiting}
         self._last_asked = {queue: self._last_asked.get(queue, 0.0) for queue in self.lists}
