@@ -1,11 +1,16 @@
 """Machines whose cards differ, declared to real startds as `condor_gpu_discovery` would."""
 
+import json
 import os
+import re
 import tempfile
 
 import pytest
 
-from negotiator.lab.layout import pslot
+from integration.administration import journal
+from integration.asking import why
+from integration.steering import together
+from negotiator.lab.layout import pslot, static
 
 NEEDS_A_LARGE_CARD = {"request_gpus": 1, "require_gpus": "GlobalMemoryMb >= 40000"}
 SMALL, LARGE = 8000, 80000
@@ -46,3 +51,61 @@ def test_two_equal_users_get_one_large_card_each(make_pool, release, cards):
     pool.start_negotiator()
 
     pool.wait_for_running({"ann": 1, "bea": 1})
+
+
+@pytest.mark.parametrize("wish", [NEEDS_A_LARGE_CARD, {"request_gpus": 1}], ids=["large", "any"])
+def test_a_job_whose_cards_are_all_in_use_is_told_who_holds_them(make_pool, release, cards, wish):
+    pool = make_pool(release, slots=[pslot(8)], config=cards(SMALL, LARGE))
+    pool.submit("ann", 1 if "require_gpus" in wish else 2, **wish)
+    pool.wait_for(lambda: not pool.jobs("ProcId", constraint="JobStatus == 1"), "ann's jobs to start")
+
+    answer = why(pool, pool.submit("bea", **wish), kind="slots_busy")
+
+    assert [holder["submitter"] for holder in answer["holders"]] == ["ann@test"]
+    assert answer["submitters"][0]["demand"] > 0
+
+
+def test_a_user_who_fills_the_cpu_class_still_gets_half_of_the_gpus(make_pool, release, cards):
+    config = cards(LARGE, LARGE, LARGE, LARGE).replace("MACHINE_", "STARTD2.MACHINE_")
+    config += 'NEGOTIATOR_SLOT_CLASS = ifThenElse(TotalGPUs > 0 =?= true, "gpu", "cpu")\ngpu.SLOT_WEIGHT = GPUs'
+    pool = make_pool(release, slots=[pslot(12), pslot(8, startd=2)], config=config)
+    pool.submit("ann", 12, requirements="(TARGET.TotalGPUs ?: 0) == 0")
+    pool.wait_for_running({"ann": 12})
+
+    with together(pool):
+        pool.submit("ann", 4, request_gpus=1)
+        pool.submit("bea", 4, request_gpus=1)
+
+    pool.wait_for_running({"ann": 14, "bea": 2})
+    classes = json.loads(pool.run("negotiator", "status", "--json").stdout)["classes"]
+    assert {each["name"]: each["size"] for each in classes} == {"cpu": 12, "gpu": 4}
+    pool.wait_for(lambda: "SlotClassUsage" in journal(pool).read_text(), "the usage to be saved")
+    pool.run("condor_off", "-daemon", "negotiator")
+    pool.wait_for(lambda: not pool.find_pid("negotiator"), "ours to stop")
+    cycles = pool.cycles()
+    pool.spawn("condor_negotiator", "-f")
+    pool.wait_for(lambda: pool.cycles() > cycles, "stock to load the file")
+    assert re.findall(r"^101 Customer\.(\S+@\S+)", journal(pool).read_text(), re.MULTILINE) == ["ann@test", "bea@test"]
+
+
+@pytest.mark.parametrize("way", ["classes", "two of stock's negotiators"])
+def test_two_classes_share_as_two_negotiators_do(make_pool, newest, way):
+    by_classes = 'NEGOTIATOR_SLOT_CLASS = ifThenElse(SlotID <= 8, "a", "b")'
+    by_negotiators = """
+        NEGOTIATOR_SLOT_CONSTRAINT = SlotID <= 8
+        SECOND = $(NEGOTIATOR)
+        SECOND_ARGS = -local-name SECOND
+        SECOND.NEGOTIATOR_NAME = second
+        SECOND.ACCOUNTANT_DATABASE_FILE = $(SPOOL)/second.log
+        SECOND.NEGOTIATOR_SLOT_CONSTRAINT = SlotID > 8
+    """
+    negotiator, config = ("ours", by_classes) if way == "classes" else ("stock", by_negotiators)
+    pool = make_pool(newest, negotiator=negotiator, slots=[static(12)], config=config, hold_negotiator=True)
+    pool.submit("ann", 4, requirements="TARGET.SlotID > 8")
+    pool.submit("ann", 10, requirements="TARGET.SlotID <= 8")
+    pool.submit("bea", 20, requirements="TARGET.SlotID > 8")
+    pool.wait_for_submitters()
+
+    pool.reconfig("DAEMON_LIST = $(DAEMON_LIST), NEGOTIATOR" + (", SECOND" if negotiator == "stock" else ""))
+
+    pool.wait_for_running({"ann": 10, "bea": 2})

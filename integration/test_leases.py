@@ -144,3 +144,13 @@ def test_a_schedd_that_tests_the_slots_identity_still_runs_jobs(make_pool, relea
     recorded = "MachineAttrAuthenticatedIdentity0"
     jobs = pool.wait_for(lambda: pool.jobs(recorded, constraint=f"{recorded} =!= undefined"), "the job's record")
     assert {job[recorded].lower() for job in jobs} == {identity.lower()}
+
+
+def test_a_newcomer_is_found_long_before_its_schedd_would_advertise_it(make_pool, release):
+    pool = make_pool(release, slots=[pslot(4)], config="NEGOTIATOR_CLAIM_LEASE = 5", timing="default")
+    pool.submit("first", 200, seconds=5)
+    pool.wait_for_running({"first": 4})
+
+    pool.submit("newcomer", 2)
+
+    pool.wait_for(lambda: pool.running()["newcomer"] == 2, "the newcomer's jobs")

@@ -104,7 +104,7 @@ def test_busy_slots_name_those_who_have_them(pool):
 
 
 def test_a_wide_job_is_told_who_fragments_the_machine(pool):
-    assert holders(about(pool, "wide", "needs_draining")) == {"small@test": 1}
+    assert holders(about(pool, "wide", "waiting_for_room")) == {"small@test": 1}
 
 
 def test_the_jobs_own_clause_that_rules_out_every_slot(pool):
@@ -149,8 +149,8 @@ def test_a_job_on_a_dynamic_slot_is_traced_to_the_match_of_its_parent(pool):
 def test_the_same_id_at_two_schedds_means_the_local_one_unless_a_name_or_a_pool_is_given(pool):
     assert ask(pool, "why", "1.0")["subject"] == "job 1.0 at schedd1@localhost"
 
-    remote = pool.run("negotiator", "why", "1.0", "-name", "schedd2@localhost").stdout
-    assert remote.startswith("job 1.0 at schedd2@localhost: no match found")
+    remote = pool.run("negotiator", "why", "1.0", "-name", "schedd2@localhost", "--verbose").stdout
+    assert remote.startswith("job 1.0 at schedd2@localhost can never run as it is.")
     assert "[bold]remote@test" in remote
 
     either = pool.run("negotiator", "why", "1.0", "-pool", pool.collector, check=False)

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from negotiator.accounting.classes import ClassUsage
 from negotiator.accounting.holdings import Holding, Holdings
 from negotiator.accounting.rules import BEST_PRIORITY, SMALLEST_FACTOR, AccountingRules
 from negotiator.accounting.table import CLOCK, CUSTOMER, Table, is_storable
@@ -21,6 +22,7 @@ class Standing:
     """Effective: the real priority times the factor. Lower is better."""
     floor: int | None
     ceiling: int | None
+    factor: float = 1.0
 
 
 class Ledger:
@@ -30,7 +32,7 @@ class Ledger:
         self._table = table or Table()
         self._unsettled: defaultdict[tuple[str, int], list[float]] = defaultdict(list)
         """The weights of matches that are not yet in the submitters' records, by submitter and second."""
-        self.holdings = Holdings(self._table)
+        self.holdings, self.class_usage = Holdings(self._table), ClassUsage(self._table)
         self.reconfigure(rules)
 
     @property
@@ -71,6 +73,7 @@ class Ledger:
             priority=max(BEST_PRIORITY, self.number(submitter, "Priority")) * self.factor(submitter),
             floor=floor if floor > 0 else None,
             ceiling=ceiling if ceiling >= 0 else None,
+            factor=self.factor(submitter),
         )
 
     def enrol(self, names: Iterable[str]) -> None:
@@ -92,6 +95,7 @@ class Ledger:
 
     def shift(self, seconds: int) -> None:
         """The clock was set by this much, which is no time to charge for."""
+        self.class_usage.shift(seconds)
         if self.last_update:
             self.table.assign(CLOCK, LastUpdateTime=self.last_update + seconds)
 
@@ -99,6 +103,7 @@ class Ledger:
         """Move every priority towards the usage since the last update. A clock that went back charges nothing."""
         elapsed = int(now) - self.last_update
         self.table.assign(CLOCK, LastUpdateTime=int(now))
+        self.class_usage.decay(elapsed, self.rules.half_life, now)
         if elapsed > 0:
             for name in self.names():
                 self._decay_one(name, elapsed, int(now))

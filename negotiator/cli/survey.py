@@ -32,7 +32,9 @@ from protocol.collector import Collectors
 from protocol.commands import Command
 from protocol.errors import ProtocolError
 
-_NAMED_KNOB = re.compile(r"GROUP_.*|.*_LIMIT|CONCURRENCY_LIMIT_DEFAULT_.*|CLASSAD_USER_MAP.*", re.IGNORECASE)
+_NAMED_KNOB = re.compile(
+    r"(.*\.)?(GROUP_.*|SLOT_WEIGHT)|.*_LIMIT|CONCURRENCY_LIMIT_DEFAULT_.*|CLASSAD_USER_MAP.*", re.IGNORECASE
+)
 _IDS = ("ClusterId", "ProcId")
 _ALWAYS_SIGNIFICANT = ("Requirements", "Rank", "ConcurrencyLimits", "WantPslotPreemption", *PRIORITY_ATTRIBUTES)
 
@@ -61,7 +63,7 @@ async def survey(pool_client: PoolClient, negotiator_name: str | None, tell: Pro
     jobs, failures = await _idle_jobs(pool_client, submitters, settings.job_constraint, attributes)
     requests = [request for queue, each in jobs.items() for request in _runs(queue, each)]
     matchmaker, now = Matchmaker(ledger), int(time.time())
-    matchmaker.observe(slots, renewed=(), now=now, patience=Patience())
+    matchmaker.observe(slots, renewed=(), now=now, patience=Patience(), weighing=policy.weighing)
     return Survey(matchmaker.snapshot(requests, claim_ids={}, now=now), config, failures)
 
 

@@ -9,15 +9,15 @@ import typer
 from negotiator.cli.answers import print_tables
 from negotiator.cli.pool_client import USUAL_TIMEOUT, Daemon, NegotiatorOption, PoolClient, PoolOption, TimeoutOption
 from negotiator.cli.terminal import JsonOption, err, out, print_json
+from negotiator.daemon.insight.job_search import find_job
 from negotiator.daemon.insight.wire import encode_question
 from negotiator.insight.answers import Explanation
 from negotiator.insight.errors import Unknown
-from negotiator.insight.jobs import JOB_ATTRIBUTES, Job, parse_job_id
+from negotiator.insight.jobs import Job, parse_job_id
 from negotiator.insight.questions import AboutGroup, AboutSubmitter, Question
-from negotiator.insight.tables import explanation_lines, explanation_tables, printable
+from negotiator.insight.tables import explanation_tables, headline, summary_lines
 from negotiator.planning.values.snapshot import JobId
 from protocol.commands import Command
-from protocol.errors import ProtocolError
 
 
 def why(
@@ -36,6 +36,9 @@ def why(
     negotiator: NegotiatorOption = None,
     timeout: TimeoutOption = USUAL_TIMEOUT,
     as_json: JsonOption = False,
+    verbose: Annotated[
+        bool, typer.Option("--verbose", "-v", help="Add the tables: clauses, ranks, holders and shares.")
+    ] = False,
 ) -> None:
     """Say why a job is idle or why it got its slot, or what holds back a submitter or a group.
 
@@ -46,10 +49,10 @@ def why(
         explanation = asyncio.run(_explain(PoolClient(pool, timeout), negotiator, question, may_be_local=not pool))
     if as_json:
         return print_json(asdict(explanation))
-    out.print(printable(f"{explanation.subject}: {explanation.cause.text}"), style="bold", soft_wrap=True)
-    for line in explanation_lines(explanation):
-        out.print(line, soft_wrap=True)
-    return print_tables(explanation_tables(explanation))
+    out.print(headline(explanation), style="bold", soft_wrap=True)
+    for label, text in summary_lines(explanation):
+        out.print(f"  {label + ':':<9}{text}", soft_wrap=True)
+    return print_tables(explanation_tables(explanation) if verbose else [])
 
 
 def _question(job: str | None, submitter: str | None, group: str | None, schedd: str | None) -> Question:
@@ -84,15 +87,4 @@ async def _locate(pool_client: PoolClient, job: Job, may_be_local: bool) -> Job:
 
 
 async def _find(pool_client: PoolClient, job: JobId, schedds: list[Daemon]) -> Job | None:
-    constraint = f"ClusterId == {job.cluster} && ProcId == {job.proc}"
-    answers = await pool_client.jobs([each.address for each in schedds], constraint, JOB_ATTRIBUTES, limit=1)
-    found = [
-        Job(job, schedd.name, ads[0])
-        for schedd, ads in zip(schedds, answers, strict=True)
-        if isinstance(ads, list) and ads
-    ]
-    if len(found) > 1:
-        raise Unknown(f"{', '.join(str(each.schedd) for each in found[:20])} each have a job {job}; choose with --name")
-    if not found and (failure := next((each for each in answers if isinstance(each, ProtocolError)), None)):
-        raise failure
-    return found[0] if found else None
+    return await find_job(pool_client.client, job, {each.name: each.address for each in schedds}, pool_client.timeout)

@@ -1,11 +1,22 @@
 """The knobs that decide a plan, read into a Policy."""
 
+import re
+from collections import defaultdict
 from fractions import Fraction
 
 from negotiator.config.config import Config, ConfigError
 from negotiator.config.dialect import dialect_from
 from negotiator.config.knobs import DEFAULTS
-from negotiator.planning.values.policy import Capacities, Cutting, Policy, Preemption, Ranking, Weighing
+from negotiator.planning.values.policy import (
+    Capacities,
+    ClassGroups,
+    Cutting,
+    Policy,
+    Preemption,
+    Ranking,
+    Reserving,
+    Weighing,
+)
 from negotiator.shares.amounts import Amount, simplest
 from negotiator.shares.groups import ROOT, Group, GroupTree
 
@@ -14,10 +25,17 @@ _MATCH_EXPRESSION_PREFIX = "NegotiatorMatchExpr"
 _ROUNDED = ("cpus", "memory")
 
 
+CLASS_KNOB = re.compile(r"(.+?)\.(SLOT_WEIGHT|GROUP_(?:QUOTA_|ACCEPT_SURPLUS|AUTOREGROUP).*)", re.IGNORECASE)
+"""A knob with the name of a class of slots as its prefix."""
+
+
 def policy_from(config: Config) -> Policy:
+    class_expression = config.expression("NEGOTIATOR_SLOT_CLASS")
+    by_class = _class_knobs(config) if class_expression else {}
     return Policy(
         dialect=dialect_from(config),
         groups=_groups(config),
+        class_groups={name: _class_groups(config, name, knobs) for name, knobs in by_class.items()},
         oversubscribe=config.boolean("NEGOTIATOR_ALLOW_QUOTA_OVERSUBSCRIPTION"),
         group_sort=_unless_default(config, "GROUP_SORT_EXPR"),
         ignore_user_priorities=config.boolean("NEGOTIATOR_IGNORE_USER_PRIORITIES"),
@@ -31,6 +49,13 @@ def policy_from(config: Config) -> Policy:
             expression=config.expression("SLOT_WEIGHT") or "Cpus",
             forced=config.boolean("FORCE_NEGOTIATOR_SLOT_WEIGHT"),
             discount_suspended=config.boolean("NEGOTIATOR_DISCOUNT_SUSPENDED_RESOURCES"),
+            class_expression=class_expression,
+            by_class={name: text for name in by_class if (text := config.expression(f"{name}.SLOT_WEIGHT"))},
+        ),
+        reserving=Reserving(
+            enabled=config.boolean("NEGOTIATOR_RESERVATIONS"),
+            most_idle=_within(config, "NEGOTIATOR_MAX_RESERVED_FRACTION", most=1) or Fraction(0),
+            run_time=config.expression("NEGOTIATOR_JOB_RUN_TIME"),
         ),
         match_expressions=_match_expressions(config),
         cutting=_cutting(config),
@@ -58,6 +83,27 @@ def _groups(config: Config) -> GroupTree:
         for name in config.names("GROUP_NAMES")
         if name.lower() != ROOT
     )
+
+
+def _class_knobs(config: Config) -> dict[str, dict[str, str]]:
+    """By class, the values that have its prefix, under their names without it."""
+    by_class: dict[str, dict[str, str]] = defaultdict(dict)
+    for name, _ in config.items():
+        if (found := CLASS_KNOB.fullmatch(name)) and found[1].upper() != "NEGOTIATOR" and (text := config.text(name)):
+            by_class[found[1].lower()][found[2].upper()] = text
+    return by_class
+
+
+def _class_groups(config: Config, prefix: str, knobs: dict[str, str]) -> ClassGroups:
+    """A quota of either kind that has the prefix replaces a quota of either kind that has none."""
+    kinds = {group: (f"GROUP_QUOTA_{group}", f"GROUP_QUOTA_DYNAMIC_{group}") for group in config.names("GROUP_NAMES")}
+    own = {group: names for group, names in kinds.items() if any(name.upper() in knobs for name in names)}
+    cleared = {name.upper(): "" for names in own.values() for name in names}
+    try:
+        return ClassGroups(_groups(config.overridden(cleared | knobs)), frozenset(own))
+    except ConfigError as error:
+        problem = str(error).rpartition(": ")[2]
+        raise ConfigError.of(f"{prefix}.{error.knob}", knobs.get((error.knob or "").upper()), problem) from None
 
 
 def _within(config: Config, knob: str, most: int | None) -> Fraction | None:

@@ -57,11 +57,13 @@ class Daemon:
         self._client = Client(self._security, self._server)
         self.state = State(daemon_name(settings.config), settings, _open_accountant(settings))
         self._timer = CycleTimer(settings.daemon.timing)
-        self._runner = CycleRunner(self._client, self.state.accountant, self.state.name, self._refill_ended)
+        self._runner = CycleRunner(
+            self._client, self.state.accountant, self.state.name, self._refill_ended, self._timer.request
+        )
         self._collectors = self._collectors_for(settings.daemon)
         self._publisher = Publisher(self.state, self._server, self._collectors, self.stop)
         self._listening = Listening(self._server, self.state, self._publisher.update_soon)
-        self._insight = Insight(self.state, self._runner.with_whole_ads)
+        self._insight = Insight(self.state, self._runner.with_whole_ads, self._client)
         self._reconfig_wanted = asyncio.Event()
         self._stopping = asyncio.Event()
         self._status = 0

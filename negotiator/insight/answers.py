@@ -78,6 +78,61 @@ class Limit:
 
 
 @dataclass(frozen=True)
+class ClassShare:
+    name: str
+    demand: float
+    entitlement: float
+    held: float
+    granted: float
+
+
+@dataclass(frozen=True)
+class ClassAccount:
+    """One class of slots. The slots for which NEGOTIATOR_SLOT_CLASS is undefined have the name `<none>`."""
+
+    name: str
+    size: float
+    groups: list[ClassShare]
+    """The first is the whole class."""
+    submitters: list[ClassShare]
+
+
+@dataclass(frozen=True)
+class HeldRoom:
+    """A reservation."""
+
+    slot: str
+    submitter: str
+    schedd: str
+    job: str
+    needs: dict[str, float]
+    free: dict[str, float]
+    idle_cores: float
+    since: float
+    expected_start: float
+    backfill_until: float | None
+
+
+@dataclass(frozen=True)
+class MachineUse:
+    """A static or partitionable slot, with all that was cut from it."""
+
+    name: str
+    slot_class: str
+    state: str
+    cores: float
+    busy_cores: float
+    memory: float
+    busy_memory: float
+    gpus: float
+    busy_gpus: float
+    holders: list[Holder]
+    leased_claims: int
+    last_lease_end: float | None
+    reservation: HeldRoom | None
+
+
+@dataclass(frozen=True)
 class Status:
     negotiator: str
     cycles: list[CycleSummary]
@@ -88,6 +143,10 @@ class Status:
     limits: list[Limit]
     waiting_by_reason: dict[str, int]
     problems: list[str]
+    classes: list[ClassAccount] = field(default_factory=list)
+    reservations: list[HeldRoom] = field(default_factory=list)
+    idle_cores_by_cause: dict[str, float] = field(default_factory=dict)
+    oldest_wait_seconds: float = 0
 
 
 @dataclass(frozen=True)
@@ -139,6 +198,21 @@ class MatchStory:
     """The winner and its nearest rivals, best first."""
 
 
+Verdict = Literal["waiting", "starting", "never", "running", "not_waiting"]
+
+
+@dataclass(frozen=True)
+class Outlook:
+    """An answer in plain words."""
+
+    verdict: Verdict
+    """`never` holds for the job and the pool as they are."""
+    because: str
+    advice: str | None = None
+    start: str | None = None
+    """When it may start, where that can be told."""
+
+
 @dataclass
 class Explanation:
     subject: str
@@ -154,3 +228,4 @@ class Explanation:
     submitters: list[SubmitterAccount] = field(default_factory=list)
     requests: list[WaitingRun] = field(default_factory=list)
     requests_omitted: int = 0
+    outlook: Outlook | None = None

@@ -53,6 +53,10 @@ def _brief(reason: Reason) -> str:
             return "no slot matches"
         case reasons.NeedsDraining():
             return "needs draining"
+        case reasons.WaitingForRoom():
+            return f"room on {reason.slot} {reason.free:g}/{reason.wanted:g}"
+        case reasons.SlotsReserved():
+            return f"reserved for {reason.job}"
         case reasons.SlotsBusy():
             return "slots in use"
         case reasons.CeilingReached():

@@ -2,12 +2,13 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from negotiator.insight.answers import CycleSummary
 from negotiator.planning.values.plan import Grant, Plan
 from negotiator.planning.values.policy import Policy
+from negotiator.planning.values.slots import SlotKey
 from negotiator.planning.values.snapshot import Queue, Snapshot
 
 
@@ -26,6 +27,7 @@ class FinishedCycle:
     out_of_time: Collection[Queue] = ()
     partly_read: Collection[Queue] = ()
     """The queues that have jobs behind those which their schedd offered."""
+    lease_ends: Mapping[SlotKey, int] = field(default_factory=dict)
 
     @cached_property
     def waiting(self) -> dict[Queue, int]:

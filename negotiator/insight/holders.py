@@ -19,11 +19,11 @@ def of_limits(snapshot: Snapshot, plan: Plan) -> dict[str, list[Holder]]:
     for claim, count in Counter(claim for _, claim in _claims(snapshot, plan) if claim.limits).items():
         for limit, amount in units(claim.limits).items():
             held[limit][claim.submitter] += amount * count
-    return {limit: _largest(amounts) for limit, amounts in held.items()}
+    return {limit: largest(amounts) for limit, amounts in held.items()}
 
 
 def of_quota(plan: Plan, groups: GroupTree, group: str) -> list[Holder]:
-    return _largest(
+    return largest(
         {
             party.name: share.held + share.granted
             for party, share in plan.shares.items()
@@ -39,7 +39,7 @@ def of_slots(snapshot: Snapshot, plan: Plan, slots: Collection[SlotKey]) -> list
     for key, claim in _claims(snapshot, plan):
         if key in wanted:
             held[claim.submitter] += claim.weight
-    return _largest(held)
+    return largest(held)
 
 
 def _claims(snapshot: Snapshot, plan: Plan) -> Iterator[tuple[SlotKey, Claim]]:
@@ -48,6 +48,6 @@ def _claims(snapshot: Snapshot, plan: Plan) -> Iterator[tuple[SlotKey, Claim]]:
     yield from ((grant.slot.key, grant.claim) for grant in plan.grants)
 
 
-def _largest(held: Mapping[str, Amount]) -> list[Holder]:
+def largest(held: Mapping[str, Amount]) -> list[Holder]:
     in_order = sorted(held.items(), key=lambda item: (-item[1], item[0]))
     return [Holder(name, float(amount)) for name, amount in in_order[:MOST_HOLDERS] if amount]

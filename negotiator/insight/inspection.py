@@ -10,7 +10,7 @@ import numpy as np
 from negotiator.insight.answers import ClauseCount, RankedSlot
 from negotiator.matching.language.syntax import parse_error
 from negotiator.matching.table import Side, SlotTable, terms
-from negotiator.planning.explain import Choice, Mask, PoolState, Rival
+from negotiator.planning.explain import Choice, PoolState, Rival, with_all_devices
 from negotiator.planning.values.plan import Grant, Plan, Ranks, Vacancy
 from negotiator.planning.values.policy import Policy
 from negotiator.planning.values.slots import SlotKey
@@ -26,8 +26,7 @@ _VACANCIES = {
     Vacancy.FREE: "no other slot that matched was free",
     Vacancy.RANK_PREEMPTION: "no slot that matched was free, and its own Rank prefers this job to the one it ran",
     Vacancy.PRIORITY_PREEMPTION: (
-        "no slot that matched was free, and it came first of those that policy lets be taken, "
-        "with a PREEMPTION_RANK of {rank:.15g}"
+        "no slot that matched was free, and it came first of those that policy lets be taken"
     ),
 }
 """Why a slot won when it had no free rival."""
@@ -46,7 +45,7 @@ class Inspection:
             ClauseCount("job" if clause.side is Side.JOB else "slot", clause.text, clause.remaining)
             for clause in self._by_clauses.explain(job.updated({"Requirements": _spelt_out(job)}))
         ]
-        usable = int(np.count_nonzero(self._matching(request, job)))
+        usable = len(self.suitable_slots(request))
         if usable < found[-1].remaining:
             found.append(ClauseCount("slot", "(shares an IP family with the schedd; no other schedd holds it)", usable))
         if len(found) > MOST_CLAUSES:
@@ -57,7 +56,9 @@ class Inspection:
     def suitable_slots(self, request: Request) -> set[SlotKey]:
         """Those that match, or would if they were empty."""
         job = self._job(request)
-        rows = np.flatnonzero(self._matching(request, job) | self._state.pslots.match_if_drained(job))
+        state = self._state
+        mask = state.candidates.table.matches(job) | state.pslots.match_if_drained(job)
+        rows = np.flatnonzero(mask & state.candidates.reachable(request.queue))
         return {self._state.candidates.slots[row].key for row in rows.tolist()}
 
     def rivals(self, grant: Grant) -> tuple[list[RankedSlot], str]:
@@ -71,7 +72,9 @@ class Inspection:
         ]
         slots.append(ranked_slot(grant.slot.key.name, grant.ranks, "won"))
         if runner_up is None:
-            return slots, _VACANCIES[grant.ranks.vacancy].format(rank=grant.ranks.preemption)
+            has_rank = grant.ranks.vacancy is Vacancy.PRIORITY_PREEMPTION and math.isfinite(grant.ranks.preemption)
+            by_rank = f", with a PREEMPTION_RANK of {grant.ranks.preemption:.15g}" if has_rank else ""
+            return slots, _VACANCIES[grant.ranks.vacancy] + by_rank
         name = runner_up.slot.key.name
         return [*slots, ranked_slot(name, runner_up.ranks, "runner-up")], _decision(grant.ranks, runner_up.ranks, name)
 
@@ -84,15 +87,14 @@ class Inspection:
             return "refused such a job lately"
         if slot.claimed and not slot.partitionable:
             return f"in use by {slot.occupant.submitter}" if slot.occupant else "in use"
+        if held := next((each for each in self._plan.reservations if each.slot == slot.key), None):
+            return f"held for job {held.job} of {held.queue.submitter}"
         if slot.key in snapshot.unavailable:
             return "was promised already, or had no claim id"
         return "no room for the job, or a cap forbade it"
 
     def _job(self, request: Request) -> Ad:
         return request.ad.updated(self._state.attributes.of_submitter(request.submitter, autoregroup=False))
-
-    def _matching(self, request: Request, job: Ad) -> Mask:
-        return self._state.candidates.table.matches(job) & self._state.candidates.reachable(request.queue)
 
     @cached_property
     def _state(self) -> PoolState:
@@ -103,12 +105,13 @@ class Inspection:
     def _by_clauses(self) -> SlotTable:
         """The candidates' table. Spelling Requirements out changes no match.
 
-        A full partitionable slot counts as empty if its dynamic slots are counted in its row.
+        A partitionable slot counts as empty, so that no clause is blamed for what other jobs hold.
         """
         candidates, pslots = self._state.candidates, self._state.pslots
-        candidates.table.assign("Requirements", None, list(map(_spelt_out, candidates.ads)))
-        pslots.show_drained(candidates.table, {row: row for row in pslots.full if candidates.counts_children[row]})
-        return candidates.table
+        table = candidates.table.taken(range(len(candidates.ads)), with_all_devices)
+        table.assign("Requirements", None, list(map(_spelt_out, candidates.ads)))
+        pslots.show_drained(table, {row: row for row in pslots.at})
+        return table
 
 
 def ranked_slot(name: str, ranks: Sequence[float], outcome: str) -> RankedSlot:

@@ -17,7 +17,9 @@ _OWN_WAY = {7: "scheduler", 9: "grid", 12: "local"}
 """Universes whose jobs a schedd starts without a match."""
 
 ACCOUNT_ATTRIBUTES = ("AccountingGroup", "Owner", "JobUniverse")
-JOB_ATTRIBUTES = (*ACCOUNT_ATTRIBUTES, "JobStatus", "AutoClusterId", "EnteredCurrentStatus", "RemoteHost")
+_SIZES = ("RequestCpus", "RequestMemory", "RequestGPUs", "RequestDisk")
+JOB_ATTRIBUTES = (*ACCOUNT_ATTRIBUTES, *_SIZES, "JobStatus", "AutoClusterId", "EnteredCurrentStatus", "RemoteHost")
+SCHEDD_ATTRIBUTES = ("MaxJobsRunning", "ShadowsRunning")
 IS_MATCHED_SINGLY = f"JobStatus == {IDLE} && !member(JobUniverse, {{{', '.join(map(str, [*_OWN_WAY, _PARALLEL]))}}})"
 
 
@@ -26,7 +28,7 @@ class Job:
     id: JobId
     schedd: str | None = None
     ad: Ad | None = None
-    """Its JOB_ATTRIBUTES; None if no schedd was asked, or none has it."""
+    """Its JOB_ATTRIBUTES, and its schedd's SCHEDD_ATTRIBUTES; None if no schedd was asked, or none has it."""
 
     @property
     def slot(self) -> str | None:
@@ -92,9 +94,13 @@ def not_waiting(job: Ad) -> Cause | None:
     return None
 
 
-def not_offered(cycle: FinishedCycle, queue: Queue | None, idle_since: int = 0) -> Cause:
+def not_offered(cycle: FinishedCycle, queue: Queue | None, job: Ad | None = None) -> Cause:
     """Why a cycle never saw an idle job. `queue` is None if the collector did not list the job's submitter."""
-    if queue in cycle.failed:
+    job = job or Ad()
+    idle_since, most = job.integer("EnteredCurrentStatus") or 0, job.integer("MaxJobsRunning")
+    if most is not None and (job.integer("ShadowsRunning") or 0) >= most:
+        because, text = "max_jobs_running", f"it runs {most} jobs, which is its MAX_JOBS_RUNNING"
+    elif queue in cycle.failed:
         because, text = "schedd_failed", "the conversation with the schedd failed; the negotiator's log says how"
     elif queue in cycle.out_of_time:
         because, text = "out_of_time", "the time for this submitter ran out first; the next cycle goes on from there"
@@ -111,8 +117,9 @@ def not_offered(cycle: FinishedCycle, queue: Queue | None, idle_since: int = 0) 
         because, text = "behind", "more urgent jobs of its submitter fill the schedd's offer, and wait too"
     else:
         because = "withheld"
+        at_most = "at MAX_JOBS_RUNNING, " if most is None else ""
         text = (
-            "the schedd was asked. It holds jobs back at MAX_JOBS_RUNNING, under CURB_MATCHMAKING, "
+            f"the schedd was asked. It holds jobs back {at_most}under CURB_MATCHMAKING, "
             "by NEGOTIATOR_JOB_CONSTRAINT, and while they have a match that is starting"
         )
     return Cause("not_offered", "not offered", f"the schedd did not offer it: {text}", {"because": because})

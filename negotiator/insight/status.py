@@ -1,18 +1,30 @@
 """The last cycle by group, submitter and limit."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from negotiator.insight import holders
-from negotiator.insight.answers import Cause, CycleSummary, GroupAccount, Limit, Status, SubmitterAccount
+from negotiator.insight.answers import (
+    Cause,
+    ClassAccount,
+    ClassShare,
+    CycleSummary,
+    GroupAccount,
+    Limit,
+    Status,
+    SubmitterAccount,
+)
 from negotiator.insight.causes import REASON_KINDS, binding, cause_of, kind_of
 from negotiator.insight.cycle import FinishedCycle
 from negotiator.insight.jobs import not_offered
-from negotiator.planning.values.plan import Rejection, Share
-from negotiator.planning.values.snapshot import Queue
+from negotiator.insight.machines import held_room, idle_cores
+from negotiator.planning.values.plan import Plan, Rejection, Share
+from negotiator.planning.values.reasons import NoMatch
+from negotiator.planning.values.snapshot import Queue, Snapshot
 from negotiator.shares.entitlements import Party
-from negotiator.shares.groups import Group, GroupTree
+from negotiator.shares.groups import ROOT, Group, GroupTree
+from protocol.ad import integer_in
 
 _NO_SHARE = Share(demand=0, entitlement=0, held=0, granted=0)
 _MOST_PROBLEMS = 100
@@ -30,7 +42,38 @@ def summarize(negotiator: str, cycle: FinishedCycle, recent: Sequence[CycleSumma
         limits=_limits(cycle),
         waiting_by_reason=_waiting_by_reason(cycle),
         problems=list(cycle.plan.problems[:_MOST_PROBLEMS]),
+        classes=class_accounts(cycle.plan, cycle.policy.groups),
+        reservations=list(map(held_room, cycle.plan.reservations)),
+        idle_cores_by_cause=idle_cores(cycle.snapshot, cycle.plan),
+        oldest_wait_seconds=oldest_wait(cycle.snapshot, cycle.plan),
     )
+
+
+def class_accounts(plan: Plan, groups: GroupTree) -> list[ClassAccount]:
+    def figures(shares: Mapping[Party, Share], parties: Iterable[Party]) -> list[ClassShare]:
+        return [
+            ClassShare(party.name, *map(float, (each.demand, each.entitlement, each.held, each.granted)))
+            for party in parties
+            if (each := shares.get(party))
+        ]
+
+    in_order = [Party("group", group.name) for group in as_outline(groups)]
+    return [
+        ClassAccount(
+            name or ROOT,
+            float(each.size),
+            figures(each.shares, in_order),
+            figures(each.shares, sorted(party for party in each.shares if party.kind == "submitter")),
+        )
+        for name, each in plan.classes.items()
+    ]
+
+
+def oldest_wait(snapshot: Snapshot, plan: Plan) -> float:
+    """Since the submission of the oldest waiting job that some slot matches. A job's global id ends with that time."""
+    ids = (each.request.ad.string("GlobalJobId") for each in plan.rejections if not isinstance(each.reason, NoMatch))
+    times = (integer_in(each.rpartition("#")[2]) for each in ids if each)
+    return max(0, snapshot.now - min(filter(None, times), default=snapshot.now))
 
 
 def as_outline(groups: GroupTree) -> list[Group]:

@@ -1,19 +1,23 @@
 """Answers as tables of plain text, for a terminal or a page."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
 from negotiator.insight.answers import (
     Account,
+    ClassAccount,
     ClauseCount,
     CycleSummary,
     Explanation,
     GroupAccount,
+    HeldRoom,
     Holder,
     Limit,
     MatchStory,
+    Outlook,
     Status,
     SubmitterAccount,
 )
@@ -21,6 +25,15 @@ from negotiator.shares.amounts import exact, shown
 
 Cell = str | float | None
 _FIGURES = ("Demand", "Entitled", "Held", "Granted", "Waiting", "Bound by")
+_MOST_HOLDERS, _LONGEST = 4, 500
+_HEADLINES = {
+    "waiting": ("is waiting its turn.", "has jobs that are waiting their turn."),
+    "starting": ("is about to start.", "has jobs that are about to start."),
+    "never": ("can never run as it is.", "has jobs that can never run as they are."),
+    "running": ("has got its slot.", "has jobs that run."),
+    "not_waiting": ("is not waiting for a slot.", "has no job that waits."),
+}
+"""By verdict: for a job, and for a submitter or a group."""
 _INDENT = "\N{NO-BREAK SPACE}" * 2
 
 
@@ -64,20 +77,57 @@ def cycle_line(cycle: CycleSummary) -> str:
 
 def status_tables(status: Status) -> list[Table]:
     problems = Table.of("Ads that could not be understood", ["Problem"], ([each] for each in status.problems))
-    tables = [_groups(status.groups), _submitters(status.submitters), _limits(status.limits), problems]
+    tables = [_groups(status.groups), _submitters(status.submitters), *map(class_table, status.classes)]
+    tables += [reservations_table(status.reservations), _limits(status.limits), problems]
     return [table for table in tables if table.rows]
 
 
-def explanation_lines(explanation: Explanation) -> Iterator[str]:
-    """What stands between the cause and the tables."""
-    if explanation.candidate_slots and (fatal := next((c for c in explanation.clauses if not c.remaining), None)):
-        yield printable(f"No slot is left after this clause on the {fatal.side}'s side: {fatal.text}")
-    if explanation.jobs_ahead is not None:
-        yield f"Waiting jobs of the same submitter ahead of it: {explanation.jobs_ahead}."
+def class_table(account: ClassAccount) -> Table:
+    shares = [*account.groups[1:], *account.submitters]
+    rows = ((each.name, each.demand, each.entitlement, each.held, each.granted) for each in shares)
+    return Table.of(f"Class {account.name}, of size {printable(account.size)}", ["Name", *_FIGURES[:4]], rows)
+
+
+def reservations_table(reservations: Sequence[HeldRoom]) -> Table:
+    rows: Iterable[Sequence[Cell]] = (
+        [e.slot, e.job, e.submitter, e.needs["cpus"], e.idle_cores, moment(e.since), moment(e.expected_start)]
+        for e in reservations
+    )
+    return Table.of("Reservations", ["Slot", "Job", "Submitter", "Cores", "Idle", "Since", "Expected start"], rows)
+
+
+def headline(explanation: Explanation) -> str:
+    verdict = explanation.outlook.verdict if explanation.outlook else "waiting"
+    of_job, of_many = _HEADLINES[verdict]
+    return printable(f"{explanation.subject} {of_job if explanation.subject.startswith('job ') else of_many}")
+
+
+def summary_lines(explanation: Explanation) -> Iterator[tuple[str, str]]:
+    """Under the headline: at most eight, each with its label."""
+    lines: list[tuple[str, str | None]] = []
+    outlook = explanation.outlook or Outlook("waiting", explanation.cause.text)
+    is_waiting = outlook.verdict == "waiting"
+    lines.append(("Why", f"{outlook.because[:1].upper()}{outlook.because[1:]}."))
+    if is_waiting and explanation.holders:
+        more = len(explanation.holders) - _MOST_HOLDERS
+        lines.append(
+            ("Held by", holders_line(explanation.holders[:_MOST_HOLDERS]) + (", and others" if more > 0 else ""))
+        )
+    if is_waiting and explanation.jobs_ahead:
+        lines.append(("Ahead", f"{explanation.jobs_ahead} waiting jobs of the same submitter."))
+    if explanation.requests:
+        kinds = Counter[str]()
+        for each in explanation.requests:
+            kinds[each.cause.brief] += each.count
+        lines.append(("Waiting", "; ".join(f"{jobs} for {brief}" for brief, jobs in kinds.most_common(_MOST_HOLDERS))))
     if match := explanation.match:
-        evicted = f"; it evicted {', '.join(match.evicted)}" if match.evicted else ""
-        yield printable(f"Matched in the cycle of {moment(match.time)}; handover: {match.handover}{evicted}.")
-    yield cycle_line(explanation.cycle)
+        evicted = f" It evicted {', '.join(match.evicted[:_MOST_HOLDERS])}." if match.evicted else ""
+        lines.append(("Matched", f"{moment(match.time)}.{evicted}"))
+    lines += [("To help", outlook.advice), ("Start", outlook.start)]
+    lines.append(("As of", f"the cycle at {moment(explanation.cycle.started)}."))
+    return (
+        (label, printable(text if len(text) <= _LONGEST else f"{text[:_LONGEST]}...")) for label, text in lines if text
+    )
 
 
 def explanation_tables(explanation: Explanation) -> list[Table]:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TypeVar
 
-from negotiator.insight import holders
+from negotiator.insight import holders, outlook
 from negotiator.insight.answers import (
     Account,
     Cause,
@@ -48,7 +48,9 @@ class Explainer:
                 return self._submitter(name)
             case AboutGroup(name):
                 return self._group(name)
-        return self._job(question)
+        explanation = self._job(question)
+        explanation.outlook = explanation.outlook or outlook.of_cause(explanation.cause, question.ad, self._cycle)
+        return explanation
 
     def _job(self, job: Job) -> Explanation:
         queue = queue_of(job, self._cycle.idle_jobs, self._rename_submitter)
@@ -77,7 +79,7 @@ class Explainer:
             return self._about(job, runs[0].queue, self._granted(runs[0], sent[runs[0]]))
         if not job.ad:
             raise Unknown(f"there is no {job} in the queue, in the last cycle or among the latest matches")
-        return self._about(job, queue, not_offered(cycle, queue, idle_since))
+        return self._about(job, queue, not_offered(cycle, queue, job.ad))
 
     def _submitter(self, name: str) -> Explanation:
         account = _named(name, self._status.submitters, "submitter with idle or running jobs")
@@ -100,7 +102,12 @@ class Explainer:
     def _of_many(self, subject: str, account: Account, rejections: list[Rejection], group: str | None) -> Explanation:
         content = Cause("not_waiting", "nothing waits", "no job was left waiting")
         explanation = Explanation(subject, self._cycle.summary, account.binding or content)
+        explanation.outlook = outlook.of_cause(explanation.cause, None, self._cycle)
         if rejection := binding(rejections, group):
+            clauses = (
+                self._inspection.clauses(rejection.request) if isinstance(rejection.reason, reasons.NoMatch) else []
+            )
+            explanation.outlook = outlook.of_rejection(rejection, self._cycle, clauses)
             explanation.holders = self._holders(rejection)
         rejections.sort(key=lambda each: (each.request.position, each.request.queue))
         explanation.requests = [self._waiting_run(each) for each in rejections[:MOST_ROWS]]
@@ -123,6 +130,7 @@ class Explainer:
         explanation.holders = self._holders(rejection)
         explanation.candidate_slots = self._cycle.plan.candidates
         explanation.clauses = self._inspection.clauses(request)
+        explanation.outlook = outlook.of_rejection(rejection, self._cycle, explanation.clauses)
         explanation.back_offs = [
             Refusal(each.slot.name, each.until - snapshot.now)
             for each in snapshot.back_offs
@@ -184,7 +192,7 @@ class Explainer:
                 return next((each.holders for each in self._status.limits if each.name == limit), [])
             case reasons.QuotaReached(group=group):
                 return holders.of_quota(cycle.plan, cycle.policy.groups, group)
-            case reasons.SlotsBusy() | reasons.NeedsDraining():
+            case reasons.SlotsBusy() | reasons.NeedsDraining() | reasons.WaitingForRoom() | reasons.SlotsReserved():
                 return holders.of_slots(cycle.snapshot, cycle.plan, self._inspection.suitable_slots(rejection.request))
         return []
 

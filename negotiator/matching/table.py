@@ -72,9 +72,9 @@ class SlotTable:
     def __len__(self) -> int:
         return len(self._ads)
 
-    def taken(self, rows: Iterable[int]) -> Self:
+    def taken(self, rows: Iterable[int], changed: Callable[[Ad], Ad] = lambda ad: ad) -> Self:
         """A table of these rows, without the assignments."""
-        return type(self)(Columns([self._ads[row] for row in rows], self._columns), self._now, self._cache)
+        return type(self)(Columns([changed(self._ads[row]) for row in rows], self._columns), self._now, self._cache)
 
     @property
     def problems(self) -> list[Problem]:

@@ -45,13 +45,13 @@ class Leases:
     def shift(self, seconds: int) -> None:
         self._leases = {key: lease._replace(end=lease.end + seconds) for key, lease in self._leases.items()}
 
-    def end_of(self, slot: Slot) -> int | None:
-        """None for a claim that may be reused until CLAIM_WORKLIFE, such as an earlier negotiator's."""
-        tenancy = tenancy_of(slot)
-        return self._leases[tenancy].end if tenancy in self._leases else None
+    def ends(self) -> dict[SlotKey, int]:
+        """A claim that has none, such as an earlier negotiator's, may be reused until CLAIM_WORKLIFE."""
+        return {key: lease.end for (key, _, _), lease in self._leases.items()}
 
-    def single_job_limits(self, view: PoolView) -> set[str]:
-        slots = (view.slots[key] for (key, _, _), lease in self._leases.items() if lease.is_single)
+    def single_job_limits(self, slots: Sequence[Slot]) -> set[str]:
+        single = {key for (key, _, _), lease in self._leases.items() if lease.is_single}
+        slots = [slot for slot in slots if slot.key in single] if single else ()
         return {limit for slot in slots if slot.running for limit in units(slot.running.limits)}
 
     def with_idle_claims_freed(self, slots: Sequence[Slot], view: PoolView, now: int) -> Sequence[Slot]:
@@ -66,7 +66,6 @@ class Leases:
                 elif lapse is not None:
                     lapses.append(lapse)
         self._leases, self.next_lapse = kept, min(lapses, default=None)
-        view.slots.update(freed)
         return [freed.get(slot.key, slot) for slot in slots] if freed else slots
 
 

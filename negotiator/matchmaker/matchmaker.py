@@ -1,7 +1,7 @@
 """What a negotiator remembers from one plan to the next, and how a snapshot is made from it."""
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -10,14 +10,15 @@ from negotiator.matchmaker.back_offs import BackOffs, Refusal
 from negotiator.matchmaker.in_flight import SETTLING_SECONDS, Flight, MatchesInFlight, Outcome, PoolView
 from negotiator.matchmaker.leases import Leases, lease_seconds
 from negotiator.matchmaker.observer import Observer
+from negotiator.matchmaker.reservations import Reservations
 from negotiator.matchmaker.restriction import Terms
 from negotiator.planning.values.limits import units
 from negotiator.planning.values.plan import Match, Plan
+from negotiator.planning.values.policy import Weighing
 from negotiator.planning.values.reasons import OutOfTime
-from negotiator.planning.values.slots import Claim, Slot, SlotKey
-from negotiator.planning.values.snapshot import AutoCluster, InFlight, JobId, Queue, Request, Snapshot
+from negotiator.planning.values.slots import Claim, Slot, SlotKey, in_parents_classes
+from negotiator.planning.values.snapshot import AutoCluster, ClassHistory, InFlight, JobId, Queue, Request, Snapshot
 from negotiator.shares.carries import Carry
-from negotiator.shares.entitlements import Party
 
 
 class Patience(NamedTuple):
@@ -48,6 +49,8 @@ class Matchmaker:
     def __init__(self, ledger: Ledger) -> None:
         self.ledger = ledger
         self.in_flight = MatchesInFlight()
+        self.reservations = Reservations()
+        self._now = 0
         self._refill_seconds = 0.0
         """How long a freed core has lately had to wait for a plan."""
         self._back_offs, self._leases, self._observer = BackOffs(), Leases(), Observer()
@@ -55,8 +58,8 @@ class Matchmaker:
         self._slots: Sequence[Slot] = ()
         self._names: set[str] = set()
         self._single_job_limits: set[str] = set()
-        self._carries: dict[Party, Carry] = {}
-        self._passed_over: Mapping[Party, int] = {}
+        self._turns: dict[str | None, ClassHistory] = {}
+        """By class of slots; under None where the pool has no classes."""
         self._overdue: frozenset[AutoCluster] = frozenset()
 
     def update_priorities(self, now: float) -> None:
@@ -65,26 +68,31 @@ class Matchmaker:
 
     def shift(self, seconds: int) -> None:
         """The clock was set by this much. Every moment that is remembered moves with it."""
-        for each in (self.ledger, self._back_offs, self._leases):
+        for each in (self.ledger, self._back_offs, self._leases, self.reservations):
             each.shift(seconds)
         for flight in self.in_flight.flights:
             flight.time += seconds
-        self._carries = {party: replace(each, updated=each.updated + seconds) for party, each in self._carries.items()}
+        self._turns = self._with_carries(lambda carry: replace(carry, updated=carry.updated + seconds))
 
-    def observe(self, slots: Sequence[Slot], renewed: Collection[SlotKey], now: int, patience: Patience) -> Findings:
+    def observe(
+        self, slots: Sequence[Slot], renewed: Collection[SlotKey], now: int, patience: Patience, weighing: Weighing
+    ) -> Findings:
         """Take in the pool as it is now: settle the matches in flight, and recount the ledger's usage."""
-        view, self._patience = PoolView(slots), patience
+        slots = in_parents_classes(slots, weighing)
+        view, self._patience, self._now = PoolView(slots), patience, now
         settled = self.in_flight.review(view, renewed, now, patience.timeout)
         started = [each.flight for each in settled if each.outcome is Outcome.STARTED]
         for flight in started:
             self._leases.add(flight)
         surprises = list(self._observer.learn(started, view, now))
         self._slots = slots = self._leases.with_idle_claims_freed(slots, view, now)
-        self._single_job_limits = self._leases.single_job_limits(view)
+        self._single_job_limits = self._leases.single_job_limits(slots)
         unseen = self._unseen()
         held = [(slot.key, slot.running) for slot in slots if slot.running and slot.running.weight]
         held += [(match.slot, match.claim) for match in unseen if match.acknowledged and not match.victims]
         self.ledger.recount([_holding(*each) for each in held], now)
+        in_classes = held if weighing.class_expression else ()
+        self.ledger.class_usage.recount(((each.submitter, each.slot_class, each.weight) for _, each in in_classes), now)
         self._names = {claim.submitter for slot in slots for claim in (slot.running, slot.arriving) if claim}
         self._names.update(match.claim.submitter for match in unseen)
         unsure = {each.flight.kind.queue for each in settled if not each.flight.is_complete}
@@ -99,6 +107,9 @@ class Matchmaker:
         """When the next idle claim can be matched again."""
         return self._leases.next_lapse or math.inf
 
+    def lease_ends(self) -> dict[SlotKey, int]:
+        return self._leases.ends()
+
     def is_due(self, now: int) -> bool:
         """Whether the passing of time alone may have made room."""
         return bool(self.in_flight.flights) or self.next_lapse <= now
@@ -111,6 +122,11 @@ class Matchmaker:
         names = sorted(self._names.union(request.submitter for request in requests))
         self.ledger.enrol(names)
         singles = (flight.match.grants[0].claim.limits for flight in flights if flight.match.is_single)
+        turns, usage = self._with_carries(lambda carry: carry.at(now)), self.ledger.class_usage.by_class()
+        whole = turns.pop(None, ClassHistory())
+        classes = {
+            n: replace(turns.get(n, ClassHistory()), usage=usage.get(n, {})) for n in {*turns, *usage} if n is not None
+        }
         return Snapshot(
             now,
             self._slots,
@@ -119,13 +135,23 @@ class Matchmaker:
             unavailable=frozenset(promised.union(key for key, count in claim_ids.items() if not count) - being_cut),
             in_flight=self._unseen(),
             back_offs=self._back_offs.current(),
-            carries={party: carry.at(now) for party, carry in self._carries.items()},
-            passed_over=self._passed_over,
+            carries=whole.carries,
+            passed_over=whole.passed_over,
             overdue=self._overdue,
             claim_ids={key: count for key, count in claim_ids.items() if count} | dict.fromkeys(being_cut, 0),
             single_job_limits=frozenset(self._single_job_limits.union(*map(units, singles))),
             observations=self._observer.observations(),
+            classes=classes,
+            reservations=self.reservations.current,
+            unreservable=self.reservations.paused(now),
+            run_times=self.reservations.run_times_on(self._slots),
         )
+
+    def _with_carries(self, changed: Callable[[Carry], Carry]) -> dict[str | None, ClassHistory]:
+        return {
+            name: replace(each, carries={party: changed(carry) for party, carry in each.carries.items()})
+            for name, each in self._turns.items()
+        }
 
     def reserve(self, match: Match, now: int) -> Flight:
         """Keep the match's slot from later plans, until it is `sent` and its outcome shows, or is withdrawn."""
@@ -159,7 +185,11 @@ class Matchmaker:
 
     def finish(self, plan: Plan) -> None:
         """Keep what the plan leaves for the next."""
-        self._carries, self._passed_over = dict(plan.carries), plan.passed_over
+        self._turns = {None: ClassHistory({}, plan.carries, plan.passed_over)}
+        self._turns.update(
+            (name, ClassHistory({}, each.carries, each.passed_over)) for name, each in plan.classes.items()
+        )
+        self.reservations.note(plan, self._now)
         late = frozenset(each.request.kind for each in plan.rejections if isinstance(each.reason, OutOfTime))
         # The next plan looks first at requests that ran out of time. Keep only those that were overdue already, so that
         # each is looked at once before any is looked at twice. When none is left, start again with all that were late.

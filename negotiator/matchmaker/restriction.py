@@ -51,6 +51,10 @@ def restriction(match: Match, terms: Terms) -> dict[str, str]:
     if match.widest and not has_own_sizes(slot):
         fits = (f"(TARGET.Request{name} > {amount}) =!= true" for name, amount in match.widest.items())
         attributes["Requirements"] = " && ".join([f"({slot.ad.text('Requirements')})", *fits])
+    if match.grants[0].placement.is_backfill:
+        # If the named job is gone, the schedd must pick one with the same bound.
+        requirements = attributes.get("Requirements") or slot.ad.text("Requirements")
+        attributes["Requirements"] = f"({requirements}) && TARGET.AutoClusterId =?= {match.request.kind.autocluster}"
     return attributes
 
 

@@ -1,6 +1,6 @@
 """A second opinion on a plan, before it is delivered. It shares no logic with the planner."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -11,7 +11,8 @@ from negotiator.planning.values.slots import Claim, SlotKey
 from negotiator.planning.values.snapshot import Snapshot
 from negotiator.shares.amounts import Amount
 
-_Load = dict[tuple[str, str], Amount]
+_Load = dict[tuple[str, str, str], Amount]
+"""By the kind of cap, its name, and the class of slots that it holds in."""
 
 
 class Fault(NamedTuple):
@@ -20,8 +21,25 @@ class Fault(NamedTuple):
 
 
 def faults(snapshot: Snapshot, policy: Policy, plan: Plan) -> list[Fault]:
-    """The grants that give a slot away twice, exceed their request or break a cap."""
-    return [*_double_bookings(snapshot, plan.grants), *_broken_caps(snapshot, policy, plan)]
+    """The grants that give a slot away twice, exceed their request, take held room or break a cap."""
+    return [*_double_bookings(snapshot, plan.grants), *_intrusions(plan), *_broken_caps(snapshot, policy, plan)]
+
+
+def _intrusions(plan: Plan) -> Iterator[Fault]:
+    """Only backfill may leave a held machine with less than the wide job needs."""
+    held = {each.slot: each for each in plan.reservations}
+    taken: dict[tuple[SlotKey, str], float] = defaultdict(float)
+    for grant in plan.grants if held else ():
+        reservation = held.get(grant.slot.key)
+        if reservation and grant.placement.is_backfill and reservation.backfill_until is None:
+            yield Fault(grant, "nothing says when the job that the room is held for can start")
+        elif reservation and not grant.placement.is_backfill:
+            for name, amount in (grant.placement.size or {}).items():
+                taken[reservation.slot, name] += amount
+                if amount and (grant.slot.ad.number(name) or 0) - taken[reservation.slot, name] < reservation.free.get(
+                    name, 0
+                ):
+                    yield Fault(grant, f"its {name} are held for job {reservation.job}")
 
 
 def _double_bookings(snapshot: Snapshot, grants: Iterable[Grant]) -> Iterator[Fault]:
@@ -45,14 +63,18 @@ def _broken_caps(snapshot: Snapshot, policy: Policy, plan: Plan) -> Iterator[Fau
     def load(claim: Claim) -> _Load:
         if claim not in loads:
             lineage = policy.groups.lineage(policy.groups.group_of(claim.submitter))
-            loads[claim] = {("quota", group.name): claim.weight for group in lineage if not group.accept_surplus}
-            loads[claim]["ceiling", claim.submitter] = claim.weight
-            loads[claim].update((("limit", name), amount) for name, amount in units(claim.limits).items())
+            hard = (g for g in lineage if not g.accept_surplus and (g.static_quota is not None or not plan.classes))
+            loads[claim] = {("quota", group.name, ""): claim.weight for group in hard}
+            if within := plan.classes.get(claim.slot_class):
+                capped = (group.name for group in lineage if group.name in within.capped)
+                loads[claim].update((("class's quota", name, claim.slot_class), claim.weight) for name in capped)
+            loads[claim]["ceiling", claim.submitter, ""] = claim.weight
+            loads[claim].update((("limit", name, ""), amount) for name, amount in units(claim.limits).items())
         return loads[claim]
 
-    def cap(kind: str, name: str) -> Amount | None:
-        if kind == "quota":
-            return plan.quotas[name].subtree
+    def cap(kind: str, name: str, slot_class: str) -> Amount | None:
+        if kind.endswith("quota"):
+            return (plan.quotas if kind == "quota" else plan.classes[slot_class].quotas)[name].subtree
         return policy.capacities.of(name) if kind == "limit" else snapshot.standings[name].ceiling
 
     evicted = {key for match in snapshot.in_flight for key in match.victims}
@@ -66,7 +88,7 @@ def _broken_caps(snapshot: Snapshot, policy: Policy, plan: Plan) -> Iterator[Fau
     for grant in sorted(plan.grants, key=lambda grant: grant.autoregroup):
         for key, amount in load(grant.claim).items():
             rise = amount - sum(load(victim).get(key, 0) for victim in grant.evicted)
-            if rise > 0 and not (grant.autoregroup and key[0] == "quota"):
+            if rise > 0 and not (grant.autoregroup and key[0].endswith("quota")):
                 total[key] = total.get(key, 0) + rise
                 if (most := cap(*key)) is not None and total[key] > most:
                     yield Fault(grant, f"it breaks the {key[0]} of {key[1]}")

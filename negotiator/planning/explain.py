@@ -11,15 +11,17 @@ from negotiator.planning.fair_share.share_tree import ShareTree
 from negotiator.planning.placement.limit_reservations import LimitReservations
 from negotiator.planning.placement.ranking import best_first
 from negotiator.planning.placement.requests import RequestPreparer
+from negotiator.planning.placement.scope import ClassShares
 from negotiator.planning.placement.search import Searches, SlotSearch
-from negotiator.planning.state.candidates import Mask
+from negotiator.planning.state.classes import SlotClass
+from negotiator.planning.state.devices import with_all_devices
 from negotiator.planning.state.pool_state import PoolState
 from negotiator.planning.values.plan import Grant, Plan
 from negotiator.planning.values.policy import Policy
 from negotiator.planning.values.slots import Slot
 from negotiator.planning.values.snapshot import Snapshot
 
-__all__ = ["Choice", "Mask", "PoolState", "Rival"]
+__all__ = ["Choice", "PoolState", "Rival", "with_all_devices"]
 
 
 class Rival(NamedTuple):
@@ -38,8 +40,11 @@ class Choice:
         self._grant = grant
         preparer = RequestPreparer(state)
         self._pending = preparer.prepare(grant.request, state.attributes.of_submitter(grant.request.submitter, False))
-        entitled = defaultdict(int, {party: share.entitlement for party, share in plan.shares.items()})
-        self._searches = Searches(state, preparer, entitled, ShareTree(state).weight)
+        self._searches = Searches(state, preparer, [_shares(each, plan, state) for each in state.classes.all])
+        self._searches.enter(state.classes.named(grant.slot.slot_class))
+        for reservation in plan.reservations:
+            if reservation.slot != grant.slot.key and reservation.queue != grant.request.queue:
+                state.hold(state.candidates.row_of[reservation.slot], reservation)
         for earlier in sorted(plan.grants, key=lambda each: each.number)[: grant.number]:
             state.assign(earlier.request, earlier.job, earlier.placement, earlier.autoregroup)
 
@@ -64,3 +69,9 @@ class Choice:
                 return
             if row != grant.placement.row:
                 yield Rival(state.candidates.slots[row], its_ranks, given_to.get(row))
+
+
+def _shares(slot_class: SlotClass, plan: Plan, state: PoolState) -> ClassShares:
+    shares = plan.classes[slot_class.name].shares if plan.classes else plan.shares
+    entitled = defaultdict(int, {party: share.entitlement for party, share in shares.items()})
+    return ClassShares(slot_class, entitled, ShareTree(state, slot_class).weight)

@@ -58,7 +58,8 @@ def priority_weights(priorities: Sequence[float]) -> list[int]:
     Fractions of the raw floats would give denominators of thousands of digits.
     """
     worst = Fraction(max(priorities, default=1.0)) * 10**12
-    return [round(worst / Fraction(priority)) for priority in priorities]
+    weights = {priority: round(worst / Fraction(priority)) for priority in set(priorities)}
+    return [weights[priority] for priority in priorities]
 
 
 def entitlements(root: ShareNode, total: Amount) -> dict[Party, Amount]:

@@ -10,10 +10,11 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 from prometheus_client import CONTENT_TYPE_LATEST
 
-from negotiator.insight.answers import as_json
+from negotiator.insight.answers import Status, as_json
 from negotiator.insight.errors import Unavailable, Unknown
 from negotiator.insight.jobs import Job, parse_job_id
 from negotiator.insight.questions import AboutGroup, AboutSubmitter, Question
+from negotiator.insight.trends import Series
 from negotiator.web import metrics, pages
 from negotiator.web.address import HttpAddress
 from negotiator.web.source import Source
@@ -60,26 +61,43 @@ async def serving(address: HttpAddress, source: Source) -> AsyncIterator[HttpAdd
 
 def _application(source: Source) -> web.Application:
     async def status(request: web.Request) -> web.Response:
-        return await _respond(request, source.status, pages.status_page)
+        if request.path.endswith(".json"):
+            return await _respond(request, source.status, as_json)
+
+        async def both() -> tuple[Status, Series]:
+            return await source.status(), await source.series()
+
+        return await _respond(request, both, lambda answers: pages.status_page(*answers, request.query.get("name", "")))
+
+    async def trends(request: web.Request) -> web.Response:
+        return await _respond(request, source.series, as_json)
+
+    async def machines(request: web.Request) -> web.Response:
+        return await _respond(
+            request, source.machines, lambda found: pages.machines_page(found, request.query.get("name", ""))
+        )
 
     async def why(request: web.Request) -> web.Response:
-        return await _respond(request, lambda: source.explain(_question(request)), pages.why_page)
+        return await _respond(request, lambda: source.explain_to_visitor(_question(request)), pages.why_page)
 
     async def health(_: web.Request) -> web.Response:
         trouble = source.trouble()
         return web.Response(status=503 if trouble else 200, text=f"{trouble or 'ok'}\n", headers=_HEADERS)
 
     async def scrape(_: web.Request) -> web.Response:
-        latest = None
+        latest, sums = None, None
         with contextlib.suppress(Unavailable):
-            latest = await source.status()
-        body = metrics.render(source.totals, source.trouble() is None, latest)
+            latest, sums = await source.status(), await source.sums_over_time()
+        body = metrics.render(source.totals, source.trouble() is None, latest, sums or {})
         return web.Response(body=body, headers=_HEADERS | {"Content-Type": CONTENT_TYPE_LATEST})
 
     application = web.Application()
     routes = {
         "/": status,
         "/status.json": status,
+        "/trends.json": trends,
+        "/machines": machines,
+        "/machines.json": machines,
         "/why": why,
         "/why.json": why,
         "/healthz": health,
@@ -103,7 +121,6 @@ async def _respond(
 
 
 def _question(request: web.Request) -> Question:
-    """No schedd is asked on a stranger's behalf, so a job is known only if it was the first of a run."""
     if submitter := request.query.get("submitter"):
         return AboutSubmitter(submitter)
     if group := request.query.get("group"):

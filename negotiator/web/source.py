@@ -4,8 +4,9 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from negotiator.insight.answers import Explanation, Status
+from negotiator.insight.answers import Explanation, MachineUse, Status
 from negotiator.insight.questions import Question
+from negotiator.insight.trends import Figures, Series
 
 
 @dataclass
@@ -18,6 +19,9 @@ class Totals:
     matches: int = 0
     seconds: dict[str, float] = field(default_factory=lambda: defaultdict(float))
     """By phase."""
+    refill_delays: int = 0
+    refill_delay_seconds: float = 0
+    """Over the matches of refills, from the arrival of the slot's ad at the collector until the match was sent."""
 
 
 class Source(Protocol):
@@ -27,4 +31,10 @@ class Source(Protocol):
 
     async def status(self) -> Status: ...
 
-    async def explain(self, question: Question) -> Explanation: ...
+    async def explain_to_visitor(self, question: Question) -> Explanation: ...
+
+    async def series(self) -> Series: ...
+
+    async def sums_over_time(self) -> Figures: ...
+
+    async def machines(self) -> list[MachineUse]: ...

@@ -7,6 +7,8 @@ from negotiator.accounting.ledger import Ledger
 from negotiator.daemon.cycle.clock import Clock
 from negotiator.daemon.cycle.collector.claim_ids import ClaimIds
 from negotiator.daemon.cycle.collector.slot_feed import SlotFeed
+from negotiator.daemon.cycle.newcomers import Newcomers
+from negotiator.daemon.cycle.run_times import RunTimeReader
 from negotiator.daemon.cycle.schedds.gathering import Gatherer
 from negotiator.daemon.cycle.schedds.negotiations import Negotiations
 from negotiator.daemon.cycle.schedds.startds import Announcer
@@ -36,6 +38,7 @@ class Memory:
         self.clock = Clock(self.matchmaker.shift)
         self.gatherer = Gatherer(self.matchmaker.in_flight, self.clock)
         self.claim_ids, self.schedds, self.formulas, self.tables = ClaimIds(), schedds, Formulas(), Tables()
+        self.run_times, self.newcomers = RunTimeReader(schedds), Newcomers()
         self.negotiator_ad = Ad()
         """NEGOTIATOR_TRIM_SHUTDOWN_THRESHOLD may refer to it."""
         self.planning = asyncio.Lock()

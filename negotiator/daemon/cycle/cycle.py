@@ -70,7 +70,11 @@ class Cycle:
         self._log.info("Phase 3:  Sorting submitter ads by priority ...")
         schedds, gatherer, slots = self._memory.schedds, self._memory.gatherer, self._setup.feed.current
         schedds.timeout, schedds.cache_size = self._settings.gathering_timeout, self._settings.socket_cache_size
-        schedds.retain(each.queue.address for each in submitters)
+        self._memory.run_times.addresses = addresses = {each.queue.address for each in submitters}
+        schedds.retain(addresses)
+        self._memory.newcomers.note_cycle(submitters)
+        if not self._memory.matchmaker.reservations.current:
+            gatherer.significant.of_run_time, self._memory.matchmaker.reservations.run_times = (), {}
         with self._watch.timing("requests"):
             if slots and any(each.idle_jobs for each in submitters):
                 arguments = slots, self._setup.policy, self._settings, self._memory.formulas
@@ -144,6 +148,7 @@ class Cycle:
             failed=troubles.failed,
             out_of_time=troubles.out_of_time,
             partly_read={queue for queue, each in self._memory.gatherer.lists.items() if each.is_partial},
+            lease_ends=self._memory.matchmaker.lease_ends(),
             spent=self._watch.spent,
             schedds_out_of_time=troubles.schedds_out_of_time,
         )

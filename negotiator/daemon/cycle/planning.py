@@ -25,7 +25,8 @@ class Checked(NamedTuple):
 def observe(setup: Setup, memory: Memory) -> None:
     """Settle the matches in flight against the slot ads that were last fetched."""
     matchmaker, claim_ids = memory.matchmaker, memory.claim_ids
-    findings = matchmaker.observe(setup.feed.current, claim_ids.renewed(), memory.clock.now(), setup.settings.patience)
+    now, patience = memory.clock.now(), setup.settings.patience
+    findings = matchmaker.observe(setup.feed.current, claim_ids.renewed(), now, patience, setup.policy.weighing)
     match_log.log_findings(findings)
     claim_ids.forget_spent(except_on={flight.key for flight in matchmaker.in_flight.flights if flight.acknowledged})
     for queue in findings.unsure & memory.gatherer.lists.keys():

@@ -17,6 +17,7 @@ from negotiator.daemon.cycle.preparation_time import PreparationTime
 from negotiator.daemon.cycle.schedds.delivery import Delivery
 from negotiator.daemon.cycle.schedds.match_log import MatchLog
 from negotiator.daemon.cycle.schedds.request_list import RequestList
+from negotiator.daemon.cycle.schedds.significant import attributes_of
 from negotiator.insight.cycle import FinishedCycle
 from negotiator.matching.table import Tables
 from negotiator.matchmaker.pace import Cost, wait_after
@@ -36,8 +37,11 @@ _SECONDS_AFTER_FAILURE = 5
 class Refills:
     setup: Setup
 
-    def __init__(self, memory: Memory, on_refill: Callable[[FinishedCycle], None]) -> None:
+    def __init__(
+        self, memory: Memory, on_refill: Callable[[FinishedCycle], None], ask_for_cycle: Callable[[], None]
+    ) -> None:
         self._memory, self._on_refill, self._tables = memory, on_refill, Tables()
+        self._ask_for_cycle = ask_for_cycle
         self._tasks: set[asyncio.Task[None]] = set()
         self._being_read: set[RequestList] = set()
         self._cycle_planned = asyncio.Event()
@@ -108,6 +112,8 @@ class Refills:
         setup, memory = self.setup, self._memory
         started, cpu = time.monotonic(), time.process_time()
         self._read_due_lists()
+        if memory.newcomers.take_turn():
+            self._start(self._look_for_newcomers())
         if self._tasks and any(each.is_stale for each in self._being_read):
             # A plan on a list that is known to be wrong would be withdrawn again.
             await asyncio.wait(self._tasks, timeout=_READING_SECONDS)
@@ -146,9 +152,36 @@ class Refills:
         await delivery.run(lists_are_new=False)
         self._on_refill(FinishedCycle(started, time.time() - started, policy, snapshot, plan, delivery.delivered, {}))
 
+    async def _look_for_newcomers(self) -> None:
+        with contextlib.suppress(ProtocolError):  # The next refill reports a collector that does not answer.
+            if await self._memory.newcomers.look(self.setup.collectors, self._memory.negotiations(self.setup)):
+                self._ask_for_cycle()
+
     def _follow(self, plan: Plan) -> None:
+        if plan.matches:
+            self._memory.newcomers.note_match()
         self._has_later_grants = any(grant.handover is Handover.LATER for grant in plan.grants)
         self._read(self._memory.gatherer.worth_reading_deeper(plan), deeper=True)
+        self._prepare_backfill(plan)
+
+    def _prepare_backfill(self, plan: Plan) -> None:
+        """Learn when the jobs on held machines end, and then which waiting jobs would end before them."""
+        memory, expression = self._memory, self.setup.policy.reserving.run_time
+        if not expression:
+            return
+
+        async def read() -> None:
+            run_times = await memory.run_times.read(plan.reservations, expression, memory.clock.now())
+            memory.has_news |= run_times != memory.matchmaker.reservations.run_times
+            memory.matchmaker.reservations.run_times = run_times
+
+        if memory.run_times.is_due(plan.reservations):
+            self._start(read())
+        if any(each.backfill_until for each in plan.reservations) and not memory.gatherer.significant.of_run_time:
+            memory.gatherer.significant.of_run_time = attributes_of(expression)
+            for listed in memory.gatherer.lists.values():
+                listed.is_stale = True
+                listed.read_again()
 
     def _read_due_lists(self) -> None:
         memory = self._memory

@@ -25,11 +25,16 @@ class CycleRunner:
     _queries: SlotQueries
 
     def __init__(
-        self, client: Client, accountant: Accountant, name: str, on_refill: Callable[[FinishedCycle], None]
+        self,
+        client: Client,
+        accountant: Accountant,
+        name: str,
+        on_refill: Callable[[FinishedCycle], None],
+        ask_for_cycle: Callable[[], None],
     ) -> None:
         self._client, self._accountant, self._name = client, accountant, name
         self._memory = Memory(accountant.ledger, Schedds(client, timeout=0, cache_size=0))
-        self.refills = Refills(self._memory, on_refill)
+        self.refills = Refills(self._memory, on_refill, ask_for_cycle)
 
     def reconfigure(self, settings: CycleSettings, policy: Policy, collectors: Collectors) -> None:
         """Takes effect at the next cycle or refill. Must be called before the first."""

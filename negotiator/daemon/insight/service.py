@@ -12,23 +12,30 @@ from typing import TypeVar
 import structlog
 
 from negotiator.daemon.cycle.report import CycleReport
+from negotiator.daemon.insight.job_search import VisitorsSearches
 from negotiator.daemon.settings import Settings
 from negotiator.daemon.state import State
-from negotiator.insight.answers import CycleSummary, Explanation, Status
+from negotiator.insight.answers import CycleSummary, Explanation, MachineUse, Status
 from negotiator.insight.cycle import FinishedCycle
-from negotiator.insight.errors import Unavailable
+from negotiator.insight.errors import Unavailable, Unknown
 from negotiator.insight.history import History
+from negotiator.insight.jobs import Job
+from negotiator.insight.machines import machines
 from negotiator.insight.questions import Question
 from negotiator.insight.recording.knobs import policy_knobs
-from negotiator.insight.status import summarize
+from negotiator.insight.status import oldest_wait, summarize
+from negotiator.insight.trends import Figures, PlanTrends, Series
 from negotiator.insight.why import Explainer
 from negotiator.planning.values.slots import Slot
 from negotiator.web.source import Totals
+from protocol.client import Client
 
 MOST_PENDING = 32
 MOST_RECORDINGS = 4
 """Each keeps its cycle's ads in memory for as long as its reader takes."""
 _RECENT_CYCLES = 20
+_LONGEST_DELAY = 60
+"""A slot whose ad is older was waiting for a job, and not for a refill."""
 _PIECE_BYTES = 256 * 1024
 _Answer = TypeVar("_Answer")
 
@@ -48,20 +55,28 @@ class _Latest:
         return summarize(self.negotiator, self.cycle, self.recent)
 
     @cached_property
+    def machines(self) -> list[MachineUse]:
+        return machines(self.cycle)
+
+    @cached_property
     def explainer(self) -> Explainer:
         return Explainer(self.cycle, self.status, self.history, self.settings.user_maps.rename_submitter)
 
 
 class Insight:
-    def __init__(self, state: State, with_whole_ads: Callable[[Sequence[Slot]], Awaitable[Sequence[Slot]]]) -> None:
+    def __init__(
+        self, state: State, with_whole_ads: Callable[[Sequence[Slot]], Awaitable[Sequence[Slot]]], client: Client
+    ) -> None:
         self.totals = Totals()
+        self._searches = VisitorsSearches(client)
         self._state, self._with_whole_ads = state, with_whole_ads
         self._worker = ThreadPoolExecutor(1, "insight")
         self._pending = self._recordings = 0
         self._report: CycleReport | None = None
         self._aborted = False
         self._last_end = time.monotonic()
-        # These three belong to the worker.
+        # These four belong to the worker.
+        self._trends = PlanTrends()
         self._history = History()
         self._recent: deque[CycleSummary] = deque(maxlen=_RECENT_CYCLES)
         self._latest: _Latest | None = None
@@ -74,6 +89,7 @@ class Insight:
             self.totals.aborted_cycles += 1
             return
         self._report = report
+        self._searches.forget()
         self.totals.cycles += 1
         self.totals.matches += len(report.delivered)
         for phase, spent in report.spent.items():
@@ -83,8 +99,11 @@ class Insight:
     def refill_ended(self, refill: FinishedCycle) -> None:
         self.totals.refills += 1
         self.totals.matches += len(refill.delivered)
-        if refill.delivered:
-            self._worker.submit(self._history.add, refill)
+        for match in refill.plan.matches if refill.delivered else ():
+            heard = match.slot.ad.integer("LastHeardFrom") or refill.started
+            self.totals.refill_delays += 1
+            self.totals.refill_delay_seconds += min(max(0, refill.started + refill.seconds - heard), _LONGEST_DELAY)
+        self._worker.submit(self._follow, refill)
 
     def trouble(self) -> str | None:
         """What is wrong with the daemon, if anything."""
@@ -101,6 +120,28 @@ class Insight:
 
     async def explain(self, question: Question) -> Explanation:
         return await self._ask(lambda latest: latest.explainer.explain(question))
+
+    async def explain_to_visitor(self, question: Question) -> Explanation:
+        """A job that cannot be looked up now is still explained if the last cycle knew it by its id."""
+        if isinstance(question, Job) and self._report:
+            schedds = {queue.schedd: queue.address for queue in self._report.idle_jobs}
+            try:
+                question = await self._searches.completed(question, schedds)
+            except Unavailable as failure:
+                try:
+                    return await self.explain(question)
+                except Unknown:
+                    raise failure from None
+        return await self.explain(question)
+
+    async def series(self) -> Series:
+        return await self._ask(lambda _: Series.of(self._trends.trends))
+
+    async def sums_over_time(self) -> Figures:
+        return await self._ask(lambda _: dict(self._trends.trends.totals))
+
+    async def machines(self) -> list[MachineUse]:
+        return await self._ask(lambda latest: latest.machines)
 
     async def recording(self) -> AsyncGenerator[bytes, None]:
         if self._recordings >= MOST_RECORDINGS:
@@ -133,9 +174,16 @@ class Insight:
         finally:
             self._pending -= 1
 
+    def _follow(self, planned: FinishedCycle) -> None:
+        self._history.add(planned)
+        if self._state.settings.http_address:
+            self._trends.add(planned.started, planned.snapshot, planned.plan, planned.policy.groups)
+
     def _remember(self, cycle: FinishedCycle, settings: Settings) -> None:
         try:
-            self._history.add(cycle)
+            self._follow(cycle)
+            if settings.http_address:
+                self._trends.note_waits(cycle.summary.waiting_jobs, oldest_wait(cycle.snapshot, cycle.plan))
             self._recent.appendleft(cycle.summary)
             self._latest = _Latest(self._state.name, cycle, settings, list(self._recent), self._history)
         except Exception:

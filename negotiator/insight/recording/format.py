@@ -8,7 +8,7 @@ from negotiator.insight.causes import kind_of
 from negotiator.planning.values.observations import Observations
 from negotiator.planning.values.plan import Plan
 from negotiator.planning.values.slots import SlotKey
-from negotiator.planning.values.snapshot import AutoCluster, BackOff, Queue, Request
+from negotiator.planning.values.snapshot import AutoCluster, BackOff, Queue, Request, Reservation
 from negotiator.planning.values.wording import describe
 from negotiator.shares.entitlements import Party
 
@@ -110,6 +110,13 @@ class StoredCarry:
 
 
 @dataclass(frozen=True)
+class StoredClass:
+    usage: dict[str, float]
+    carries: list[StoredCarry]
+    passed_over: list[tuple[Party, int]]
+
+
+@dataclass(frozen=True)
 class Document:
     format: str
     version: int
@@ -131,6 +138,11 @@ class Document:
     """None in a recording from before matches had leases. Its handovers followed other rules."""
     single_job_limits: list[str] = field(default_factory=list)
     observations: Observations = field(default_factory=Observations)
+    classes: dict[str, StoredClass] = field(default_factory=dict)
+    reservations: list[Reservation] | None = None
+    """None in a recording from before room was held for wide jobs."""
+    unreservable: list[str] = field(default_factory=list)
+    run_times: list[tuple[SlotKey, float]] = field(default_factory=list)
 
 
 def _named(request: Request) -> tuple[str, str, str]:

@@ -18,12 +18,14 @@ from negotiator.insight.recording.format import (
     Document,
     Ratio,
     StoredAd,
+    StoredCarry,
 )
 from negotiator.planning.values.policy import Weighing
-from negotiator.planning.values.slots import Claim, read_slot
-from negotiator.planning.values.snapshot import InFlight, Request, Snapshot
+from negotiator.planning.values.slots import Claim, in_parents_classes, read_slot
+from negotiator.planning.values.snapshot import ClassHistory, InFlight, Request, Snapshot
 from negotiator.shares.amounts import Amount, simplest
 from negotiator.shares.carries import Carry
+from negotiator.shares.entitlements import Party
 from protocol.ad import Ad
 
 _LARGEST = 2**63
@@ -42,7 +44,13 @@ class Recording:
 
     def snapshot(self, weighing: Weighing) -> Snapshot:
         """The slots' weights depend on the policy."""
-        snapshot = replace(self.without_slots, slots=[read_slot(ad, weighing) for ad in self.slot_ads])
+        slots = in_parents_classes([read_slot(ad, weighing) for ad in self.slot_ads], weighing)
+        classes = {slot.key: slot.slot_class for slot in slots}
+        in_flight = [
+            each._replace(claim=each.claim._replace(slot_class=classes.get(each.slot, "")))
+            for each in self.without_slots.in_flight
+        ]
+        snapshot = replace(self.without_slots, slots=slots, in_flight=in_flight)
         claims = [claim for slot in snapshot.slots for claim in (slot.running, slot.arriving) if claim]
         claims += [each.claim for each in snapshot.in_flight]
         names = {claim.submitter for claim in claims} | {request.submitter for request in snapshot.requests}
@@ -75,12 +83,19 @@ def read(data: bytes | bytearray) -> Recording:
             for e in document.in_flight
         ],
         back_offs=document.back_offs,
-        carries={each.party: Carry(_amount(each.owed), each.updated) for each in document.carries},
+        carries=_carries(document.carries),
         passed_over=dict(document.passed_over),
         overdue=frozenset(document.overdue),
         claim_ids=dict(document.claim_ids or ()),
         single_job_limits=frozenset(document.single_job_limits),
         observations=document.observations,
+        classes={
+            name: ClassHistory(each.usage, _carries(each.carries), dict(each.passed_over))
+            for name, each in document.classes.items()
+        },
+        reservations=document.reservations or (),
+        unreservable=frozenset(document.unreservable),
+        run_times=dict(document.run_times),
     )
     late = frozenset(request for request, stored in zip(requests, document.requests, strict=True) if stored.late)
     return Recording(document, slot_ads, late, snapshot)
@@ -109,18 +124,30 @@ def _validator() -> TypeAdapter[Document]:
 
 def _check_numbers(document: Document) -> None:
     standings = document.standings.values()
-    _require(all(0 < each.priority < math.inf for each in standings), "standings: a priority is not a positive number")
-    ratios = [each.weight for each in document.in_flight] + [each.owed for each in document.carries]
+    classes, reservations = document.classes.values(), document.reservations or ()
+    priorities = [number for each in standings for number in (each.priority, each.factor)]
+    priorities += [
+        usage * each.factor
+        for c in classes
+        for name, usage in c.usage.items()
+        if (each := document.standings.get(name))
+    ]
+    _require(all(0 < each < math.inf for each in priorities), "standings: a priority is not a positive number")
+    carries = [*document.carries, *(carry for each in classes for carry in each.carries)]
+    ratios = [each.weight for each in document.in_flight] + [each.owed for each in carries]
     _require(all(below > 0 and abs(above) < below << 1000 for above, below in ratios), "an amount is out of range")
     sizes = [size for each in document.in_flight for size in (each.leaves or {}).values()]
     sizes += [size for piece in document.observations.pieces for size in (piece.asked, piece.got)]
+    sizes += [size for each in reservations for size in (*each.needs.values(), each.idle_cpus)]
+    sizes += [seconds for _, seconds in document.run_times]
     _require(all(0 <= size < _LARGEST for size in sizes), "a size is out of range")
     whole_numbers = {
         "now": [document.now],
         "standings": [bound or 0 for each in standings for bound in (each.floor, each.ceiling)],
         "in_flight": [each.weight[0] // each.weight[1] for each in document.in_flight],
         "back_offs": [each.until for each in document.back_offs],
-        "passed_over": [count for _, count in document.passed_over],
+        "passed_over": [n for each in (document.passed_over, *(c.passed_over for c in classes)) for _, n in each],
+        "reservations": [number for each in reservations for number in (each.since, each.moves)],
         "claim_ids": [count for _, count in document.claim_ids or ()],
         "requests": [each.count - 1 for each in document.requests],
     }
@@ -140,6 +167,10 @@ def _ads(stored: Sequence[StoredAd], name: str, most_attributes: int) -> list[Ad
         ads.append(Ad(each.attributes) if each.like is None else ads[each.like].updated(each.attributes))
         _require(len(ads[-1].names) == sizes[position], f"{name}.{position}: it has more attributes than its `like`")
     return ads
+
+
+def _carries(stored: Sequence[StoredCarry]) -> dict[Party, Carry]:
+    return {each.party: Carry(_amount(each.owed), each.updated) for each in stored}
 
 
 def _amount(ratio: Ratio) -> Amount:

@@ -60,12 +60,13 @@ class Replay:
 def replay(recording: Recording, changes: Mapping[str, str]) -> Replay:
     """`gained` and `lost` are against the recorded knobs; if none is changed, against the live plan."""
     document = recording.document
-    knobs = Config(document.knobs)
+    recorded = ({"NEGOTIATOR_RESERVATIONS": "false"} if document.reservations is None else {}) | document.knobs
+    knobs = Config(recorded)
     try:
         old = policy_from(knobs)
     except ConfigError as error:
         raise RecordingError(f"knobs: {error}") from None
-    new = changed_policy(document.knobs, changes)
+    new = changed_policy(recorded, changes)
     before = _plan(recording, old)
     after = _plan(recording, new) if changes else before
     unchanged, outcome = Outcome.of(before), Outcome.of(after)
@@ -98,7 +99,8 @@ def _agree(outcome: Outcome, document: Document) -> bool:
     replayed, live = (
         Counter(replace(each, handover="", slot="") for each in one.matches) for one in (outcome, document.live)
     )
-    return replayed == live and outcome.waiting == document.live.waiting
+    left, left_live = ([replace(each, kind="", reason="") for each in one.waiting] for one in (outcome, document.live))
+    return replayed == live and left == left_live
 
 
 def _placement(match: Match) -> tuple[str, ...]:
@@ -144,4 +146,6 @@ def _warnings(recording: Recording, old: Policy, new: Policy, plan: Plan) -> Ite
 
 
 def _expressions(policy: Policy) -> set[str]:
-    return {*policy.slot_expressions, policy.weighing.expression, *filter(None, [policy.pool_size_constraint])}
+    weighing = policy.weighing
+    optional = policy.pool_size_constraint, weighing.class_expression
+    return {*policy.slot_expressions, weighing.expression, *weighing.by_class.values(), *filter(None, optional)}

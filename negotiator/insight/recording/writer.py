@@ -13,12 +13,15 @@ from negotiator.insight.recording.format import (
     Outcome,
     StoredAd,
     StoredCarry,
+    StoredClass,
     StoredInFlight,
     StoredRequest,
 )
 from negotiator.planning.values.plan import Plan
 from negotiator.planning.values.reasons import OutOfTime
 from negotiator.planning.values.snapshot import Snapshot
+from negotiator.shares.carries import Carry
+from negotiator.shares.entitlements import Party
 from protocol.ad import Ad
 from protocol.private import is_private
 
@@ -71,16 +74,27 @@ def _head(snapshot: Snapshot, knobs: Mapping[str, str], live: Plan | None) -> Do
             for each in snapshot.in_flight
         ],
         back_offs=list(snapshot.back_offs),
-        carries=[StoredCarry(party, c.owed.as_integer_ratio(), c.updated) for party, c in snapshot.carries.items()],
+        carries=_stored_carries(snapshot.carries),
         passed_over=sorted(snapshot.passed_over.items()),
         overdue=sorted(snapshot.overdue),
         claim_ids=sorted(snapshot.claim_ids.items()),
         single_job_limits=sorted(snapshot.single_job_limits),
         observations=snapshot.observations,
+        classes={
+            name: StoredClass(dict(each.usage), _stored_carries(each.carries), sorted(each.passed_over.items()))
+            for name, each in sorted(snapshot.classes.items())
+        },
+        reservations=list(snapshot.reservations),
+        unreservable=sorted(snapshot.unreservable),
+        run_times=sorted(snapshot.run_times.items()),
         requests=[],
         slots=[],
         live=None,
     )
+
+
+def _stored_carries(carries: Mapping[Party, Carry]) -> list[StoredCarry]:
+    return [StoredCarry(party, carry.owed.as_integer_ratio(), carry.updated) for party, carry in carries.items()]
 
 
 def _array(name: str, items: Iterable[object], then: str) -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 
 from negotiator.accounting.ledger import Ledger
 from negotiator.config.accounting import rules_from
@@ -16,6 +17,7 @@ from negotiator.lab.model.schedds import Delays, Observer, Schedds, user_of
 from negotiator.matching.single.evaluate import evaluate
 from negotiator.matching.table import Tables
 from negotiator.matchmaker.matchmaker import Matchmaker
+from negotiator.matchmaker.reservations import RunTimes
 from negotiator.matchmaker.restriction import restriction
 from negotiator.planning import planner
 from negotiator.planning.values.plan import Handover, Match, Plan
@@ -165,10 +167,23 @@ class ModelPool:
             matchmaker.in_flight.listed(queue, [each for each in requests if each.queue == queue], self.now)
         renewed = {key for key, spent in self._spent_ids.items() if self._advertised_ids.get(key) != spent}
         slots = [slot for each in self._slots.values() for slot in each]
-        self.surprises += matchmaker.observe(slots, renewed, self.now, self.settings.patience).surprises
+        findings = matchmaker.observe(slots, renewed, self.now, self.settings.patience, self.policy.weighing)
+        self.surprises += findings.surprises
+        matchmaker.reservations.run_times = self._run_times() if matchmaker.reservations.current else {}
         pending = {flight.key for flight in matchmaker.in_flight.flights if flight.acknowledged}
         self._spent_ids = {key: spent for key, spent in self._spent_ids.items() if key in pending}
         return matchmaker.snapshot(requests, dict.fromkeys(self._spent_ids.keys() - renewed, 0), self.now)
+
+    def _run_times(self) -> RunTimes:
+        """What the daemon asks the schedds while room is held."""
+        expression = self.policy.reserving.run_time or "undefined"
+        declared = cache(lambda job: evaluate(expression, job.ad))
+        examples: dict[int, Job] = {}
+        return {
+            (tenant.slot.string("Name") or "", str(tenant.job.id)): seconds
+            for tenant in self.tenants()
+            if isinstance(seconds := declared(examples.setdefault(id(tenant.job.ad), tenant.job)), int | float)
+        }
 
     def deliver(self, matches: Sequence[Match]) -> None:
         """A schedd has read all its matches before the first leftovers come back."""

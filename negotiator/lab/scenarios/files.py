@@ -22,7 +22,7 @@ from negotiator.lab.scenarios.format import (
     selects,
 )
 
-SHIPPED = ("refused-claim", "zero-share", "group-quota", "job-priority", "extra-spin")
+SHIPPED = ("refused-claim", "zero-share", "group-quota", "job-priority", "extra-spin", "wide-jobs")
 SHIPPED_FOLDER = Path(__file__).with_name("shipped")
 LARGEST_FILE = 1 << 20
 MOST_JOBS = 1_000_000

@@ -1,66 +1,107 @@
 """Makes the plan's grants, one at a time, each to the submitter that is furthest below its entitlement."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 
-from negotiator.planning.fair_share.division import Entitlements, RoundCaps
+import numpy as np
+
+from negotiator.planning.fair_share.division import Division, RoundCaps
 from negotiator.planning.fair_share.queues import SubmitterQueue
 from negotiator.planning.fair_share.share_tree import ROOT_MEMBERS
-from negotiator.planning.placement.search import Searches
-from negotiator.planning.state.usage import Usage
+from negotiator.planning.placement.requests import PendingRequest
+from negotiator.planning.placement.search import Searches, SlotSearch
 from negotiator.planning.values.plan import Rejection
+from negotiator.planning.values.reasons import QuotaReached
 from negotiator.planning.values.slots import Claim
 from negotiator.shares.amounts import Amount
 from negotiator.shares.entitlements import Party, ShareNode
 from negotiator.shares.order import FairShareOrder, History
 
 
-def fill(queues: Mapping[str, SubmitterQueue], entitlements: Entitlements, searches: Searches) -> list[Rejection]:
-    """Floors first, then the group tree, then the groups that may regroup outside it. Returns what is left waiting."""
-    state, tree, total = searches.state, entitlements.tree, entitlements.total
-    snapshot, usage = state.snapshot, state.usage
-    owed = {party: carry.owed for party, carry in snapshot.carries.items()}
-    history = History(owed, snapshot.passed_over, yields_to_precedence=state.policy.group_sort is not None)
+def fill(queues: Mapping[str, SubmitterQueue], divisions: Sequence[Division], searches: Searches) -> None:
+    """Class by class. Afterwards, every request that has jobs left has a reason."""
+    state = searches.state
+    for division in divisions:
+        searches.enter(division.slot_class)
+        fill_class(division, searches, _has_a_chance(searches) if len(divisions) > 1 else lambda _: True)
+        searches.scope.finish_class()
+    unexplained = [
+        (int(pending.classes.argmax()), pending, queue.kept)
+        for submitter in queues.values()
+        for queue in submitter.request_queues
+        for pending in queue.requests
+        if pending.left and not pending.reason
+    ]
+    for number, pending, kept in sorted(unexplained, key=lambda each: each[0]):
+        searches.enter(state.classes.all[number])
+        pending.reason = SlotSearch(searches, pending, kept, autoregroup=False).reason()
+
+
+def fill_class(division: Division, searches: Searches, takes_part: Callable[[PendingRequest], bool]) -> None:
+    """Floors first, then the group tree, then the groups that may regroup outside it."""
+    state, queues, tree, total = searches.state, division.queues, division.tree, division.total
+    for queue in queues.values():
+        queue.restart(takes_part)
 
     def wanted() -> dict[str, Amount]:
         return {name: queue.wanted for name, queue in queues.items()}
 
-    def run_round(root: ShareNode, total: Amount, caps: RoundCaps) -> None:
-        names = (node.party.name for node in root.subtree() if node.party.kind == "submitter")
-        entrants = [name for name in names if name in queues and queues[name].is_waiting]
-        _serve(FairShareOrder(root, entrants, total, entitlements.job_weights[0], history), queues, caps, searches)
-
-    if floors := {Party("submitter", name): floor for name in queues if (floor := snapshot.standings[name].floor)}:
-        run_round(tree.flat((party.name for party in floors), wanted()), total, floors)
-    run_round(tree.tree(wanted(), entitlements.round_caps), total, entitlements.round_caps)
-    if entitlements.round_caps:
-        regrouping = [name for name in queues if state.policy.groups.group_of(name).autoregroup]
+    standings = state.snapshot.standings
+    if floors := {Party("submitter", name): floor for name in queues if (floor := standings[name].floor)}:
+        _run_round(tree.flat((party.name for party in floors), wanted()), total, floors, division, searches)
+    _run_round(tree.tree(wanted(), division.round_caps), total, division.round_caps, division, searches)
+    if division.round_caps:
+        regrouping = [name for name in queues if division.slot_class.groups.group_of(name).autoregroup]
         for name in regrouping:
-            queues[name].regroup()
-        ungrouped = [name for name in queues if ROOT_MEMBERS in usage.parties(name)]
+            queues[name].restart(lambda each: isinstance(each.reason, QuotaReached), autoregroup=True)
+        ungrouped = [name for name in queues if ROOT_MEMBERS in state.usage.parties(name)]
         root = tree.flat(regrouping + ungrouped, wanted())
-        run_round(root, total - usage.held[root.party] + root.held, {})
+        _run_round(root, total - tree.held[root.party] + root.held, {}, division, searches)
+
+
+def rejections(queues: Mapping[str, SubmitterQueue]) -> list[Rejection]:
     requests = (pending for queue in queues.values() for pending in queue.requests)
     return [Rejection(each.request, each.left, each.reason) for each in requests if each.left and each.reason]
 
 
-def _serve(order: FairShareOrder, queues: Mapping[str, SubmitterQueue], caps: RoundCaps, searches: Searches) -> None:
+def _has_a_chance(searches: Searches) -> Callable[[PendingRequest], bool]:
+    """Whether a request matches a slot of the current class that is still to be had."""
     state = searches.state
+    rows = np.flatnonzero(searches.scope.rows & (state.free | state.evictable))
+    if state.policy.preemption.partitionable and len(rows):
+        return lambda _: True
+    return lambda pending: pending.reads_usage or bool(pending.matching.mask[rows].any())
+
+
+def _run_round(root: ShareNode, total: Amount, caps: RoundCaps, division: Division, searches: Searches) -> None:
+    state, queues, earlier = searches.state, division.queues, division.slot_class.history
+    names = (node.party.name for node in root.subtree() if node.party.kind == "submitter")
+    if not (entrants := [name for name in names if name in queues and queues[name].is_waiting]):
+        return
+    owed = {party: carry.owed for party, carry in earlier.carries.items()}
+    history = History(owed, earlier.passed_over, yields_to_precedence=state.policy.group_sort is not None)
+    order = FairShareOrder(root, entrants, total, division.job_weights[0], history)
+    rows = np.flatnonzero(searches.scope.rows) if len(state.classes.all) > 1 else None
     while (submitter := order.next()) is not None:
         queue = queues[submitter]
         found = queue.next_placement(searches)
-        if found is None or (caps and _passes_a_cap(found[1].claim, caps, state.usage)):
+        if found is None or (caps and _passes_a_cap(found[1].claim, caps, division, searches)):
             order.leave(submitter)
+            if rows is not None and not (state.free[rows].any() or state.evictable[rows].any()):
+                return
             continue
         order.change(submitter, held=0, wanted=queue.wanted)
         if order.confirm(submitter):
             search, placement = found
             grant = state.assign(search.pending.request, search.pending.job, placement, search.autoregroup)
-            queue.took(placement.claim.weight)
-            order.change(submitter, held=placement.claim.weight, wanted=queue.wanted)
+            searches.scope.granted(placement.claim)
+            is_here = rows is None or searches.scope.rows[placement.row]
+            weight = placement.claim.weight if is_here else 0
+            queue.took(weight)
+            order.change(submitter, held=weight, wanted=queue.wanted)
             for victim in grant.evicted:
                 order.debit(victim.submitter, victim.weight)
 
 
-def _passes_a_cap(claim: Claim, caps: RoundCaps, usage: Usage) -> bool:
-    parties = (party for party in usage.parties(claim.submitter) if party in caps)
-    return any(usage.held[party] + claim.weight > caps[party] for party in parties)
+def _passes_a_cap(claim: Claim, caps: RoundCaps, division: Division, searches: Searches) -> bool:
+    parties = (party for party in searches.state.usage.parties(claim.submitter) if party in caps)
+    return any(division.tree.held[party] + claim.weight > caps[party] for party in parties)

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict, deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 
 import numpy as np
 
@@ -18,21 +18,19 @@ from negotiator.planning.values.reasons import (
     LimitReached,
     NeedsDraining,
     OutOfTime,
-    QuotaReached,
 )
 from negotiator.planning.values.snapshot import Queue, Request
 from negotiator.shares.amounts import Amount
 
-_NOT_FOR_WANT_OF_A_SHARE = (LimitReached, LimitHeld, BackingOff, NeedsDraining)
+_NOT_FOR_WANT_OF_A_SHARE = (LimitReached, LimitHeld, BackingOff)
 
 
 class RequestQueue:
     """Requests in priority order. A later request is looked at only when those before it are served or blocked."""
 
-    def __init__(self, state: PoolState, requests: list[PendingRequest]) -> None:
-        self.requests = requests
+    def __init__(self, requests: list[PendingRequest], kept: LimitReservations) -> None:
+        self.requests, self.kept = requests, kept
         self.waiting = deque(requests)
-        self.kept = LimitReservations(state.usage, state.policy.capacities)
         self.search: SlotSearch | None = None
         """For the first waiting request."""
 
@@ -40,15 +38,23 @@ class RequestQueue:
 class SubmitterQueue:
     """Its request queues, one for each schedd, take turns. With global job priorities there is only one."""
 
-    def __init__(self, state: PoolState, requests: Sequence[PendingRequest]) -> None:
-        self.requests = requests
-        self.request_queues = [
-            RequestQueue(state, each) for each in _split(requests, state.policy.global_job_priorities)
-        ]
-        self._matchable = _matchable_weight(usable_slots(requests, state), state)
-        self._turns = deque(self.request_queues)
-        self._asked: Amount = sum(pending.wanted for pending in requests)
-        self._autoregroup = False
+    def __init__(self, request_queues: list[RequestQueue], matchable: Amount, waits_for_draining: bool) -> None:
+        """`waits_for_draining` says whether a job that needs draining would be helped by a larger share."""
+        self.request_queues, self._matchable, self._waits_for_draining = request_queues, matchable, waits_for_draining
+        self.requests = [pending for queue in request_queues for pending in queue.requests]
+        self.restart(lambda _: True)
+
+    def restart(self, takes_part: Callable[[PendingRequest], bool], autoregroup: bool = False) -> None:
+        """For a new round, from the head of each queue. With `autoregroup`, its grants are outside the group."""
+        self._turns, self._autoregroup = deque(self.request_queues), autoregroup
+        for queue in self.request_queues:
+            queue.waiting, queue.search = deque(each for each in queue.requests if each.left and takes_part(each)), None
+        self._asked: Amount = sum(pending.wanted for queue in self.request_queues for pending in queue.waiting)
+
+    def part(self, requests: Container[PendingRequest], matchable: Amount) -> "SubmitterQueue":
+        """With only these requests."""
+        queues = [RequestQueue([each for each in q.requests if each in requests], q.kept) for q in self.request_queues]
+        return SubmitterQueue(queues, matchable, self._waits_for_draining)
 
     @property
     def wanted(self) -> Amount:
@@ -65,7 +71,8 @@ class SubmitterQueue:
     @property
     def unmet_demand(self) -> Amount:
         """Once the filling is over: what a larger share would have let it take."""
-        lost = (pending for pending in self.requests if not isinstance(pending.reason, _NOT_FOR_WANT_OF_A_SHARE))
+        ignored = _NOT_FOR_WANT_OF_A_SHARE + (() if self._waits_for_draining else (NeedsDraining,))
+        lost = (pending for pending in self.requests if not isinstance(pending.reason, ignored))
         return max(0, min(sum(pending.wanted for pending in lost), self._matchable))
 
     def next_placement(self, searches: Searches) -> tuple[SlotSearch, Placement] | None:
@@ -80,8 +87,9 @@ class SubmitterQueue:
             found = search.best()
             if isinstance(found, Placement):
                 return search, found
-            pending.reason = found
-            queue.kept.note(pending)
+            if not searches.scope.is_backfill:
+                pending.reason = found
+                queue.kept.note(pending)
             self._asked -= pending.wanted
             self._advance(queue)
         return None
@@ -96,14 +104,6 @@ class SubmitterQueue:
         if not pending.left:
             self._advance(queue)
         self._turns.rotate(-1)
-
-    def regroup(self) -> None:
-        """Take up again what a quota blocked, this time outside the group."""
-        self._autoregroup = True
-        self._turns = deque(self.request_queues)
-        for queue in self.request_queues:
-            queue.waiting = deque(pending for pending in queue.requests if isinstance(pending.reason, QuotaReached))
-            self._asked += sum(pending.wanted for pending in queue.waiting)
 
     @staticmethod
     def _advance(queue: RequestQueue) -> None:
@@ -128,7 +128,29 @@ def prepare_requests(
             prepared[request.submitter].append(preparer.prepare(request, attributes[request.submitter]))
         else:
             late.append(Rejection(request, request.count, OutOfTime()))
-    return {name: SubmitterQueue(state, each) for name, each in prepared.items()}, late
+    return {name: _queue_of(each, state) for name, each in prepared.items()}, late
+
+
+def by_class(queues: Mapping[str, SubmitterQueue], state: PoolState) -> list[Mapping[str, SubmitterQueue]]:
+    """For each class of slots, the queues with only the requests that can run there."""
+    if len(state.classes.all) == 1:
+        return [queues]
+    result: list[dict[str, SubmitterQueue]] = [{} for _ in state.classes.all]
+    for name, queue in queues.items():
+        matchable, requests = _matchable_weights(queue.requests, state), defaultdict(set)
+        for pending in queue.requests:
+            for number in pending.classes.nonzero()[0].tolist():
+                requests[number].add(pending)
+        for number, own in requests.items():
+            result[number][name] = queue.part(own, matchable[number])
+    return [*result]
+
+
+def _queue_of(requests: Sequence[PendingRequest], state: PoolState) -> SubmitterQueue:
+    policy = state.policy
+    lists = _split(requests, policy.global_job_priorities)
+    queues = [RequestQueue(each, LimitReservations(state.usage, policy.capacities)) for each in lists]
+    return SubmitterQueue(queues, sum(_matchable_weights(requests, state)), policy.reserving.enabled)
 
 
 def usable_slots(requests: Sequence[PendingRequest], state: PoolState) -> Mask:
@@ -139,13 +161,13 @@ def usable_slots(requests: Sequence[PendingRequest], state: PoolState) -> Mask:
     return usable | usable[state.pslots.machine]
 
 
-def _matchable_weight(usable: Mask, state: PoolState) -> Amount:
-    """An upper bound on what a submitter can gain. Without it, a wish for scarce slots would dilute others' shares."""
-    candidates = state.candidates
-    if (usable & candidates.partitionable & state.free).any():
-        # The pieces of a partitionable slot may weigh more than it does.
-        return 2**62
-    return math.ceil(float(candidates.weights[usable].sum() + candidates.children_weights[usable].sum()))
+def _matchable_weights(requests: Sequence[PendingRequest], state: PoolState) -> list[int]:
+    """For each class, the most that a submitter can gain. Without it, a wish for scarce slots would dilute shares."""
+    candidates, usable = state.candidates, usable_slots(requests, state)
+    # The pieces of a partitionable slot may weigh more than it does.
+    weights = np.where(candidates.partitionable & state.free, 2.0**62, candidates.weights + candidates.children_weights)
+    sums = np.bincount(state.class_numbers[usable], weights[usable], minlength=len(state.classes.all))
+    return list(map(math.ceil, sums.tolist()))
 
 
 def _split(requests: Sequence[PendingRequest], merged: bool) -> list[list[PendingRequest]]:

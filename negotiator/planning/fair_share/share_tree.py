@@ -4,7 +4,9 @@ import math
 from collections.abc import Iterable, Mapping
 
 from negotiator.matching.single.evaluate import evaluate
+from negotiator.planning.state.classes import SlotClass
 from negotiator.planning.state.pool_state import PoolState
+from negotiator.planning.state.usage import Account
 from negotiator.shares.amounts import Amount, simplest
 from negotiator.shares.entitlements import Party, ShareNode, priority_weights
 from negotiator.shares.groups import ROOT, Group
@@ -14,12 +16,15 @@ ROOT_MEMBERS = Party("members", ROOT)
 
 
 class ShareTree:
-    def __init__(self, state: PoolState) -> None:
-        standings, policy = state.snapshot.standings, state.policy
-        self._standings, self._policy, self._quotas, self._usage = standings, policy, state.quotas, state.usage
-        self._attributes = state.attributes
-        self._weights = dict(zip(standings, priority_weights([s.priority for s in standings.values()]), strict=True))
-        self.sort_keys = {group.name: self._sort_key(group) for group in policy.groups}
+    """Of one class of slots."""
+
+    def __init__(self, state: PoolState, slot_class: SlotClass) -> None:
+        self._standings, self._policy, self._usage = state.snapshot.standings, state.policy, state.usage
+        self._groups, self._quotas, self._attributes = slot_class.groups, slot_class.quotas, state.attributes
+        self.held = state.usage.held_in(slot_class)
+        self._priorities = {name: state.classes.priority(name, slot_class) for name in self._standings}
+        self._weights = dict(zip(self._priorities, priority_weights(list(self._priorities.values())), strict=True))
+        self.sort_keys = {group.name: self._sort_key(group) for group in self._groups}
 
     def weight(self, party: Party) -> Amount:
         """Its size beside its siblings."""
@@ -30,9 +35,10 @@ class ShareTree:
 
     def tree(self, wanted: Mapping[str, Amount], round_caps: Mapping[Party, Amount]) -> ShareNode:
         """Every submitter that holds or wants anything, under its group."""
-        holders = {party.name for party, held in self._usage.held.items() if party.kind == "submitter" and held}
+        holders = {party.name for party, held in self.held.items() if party.kind == "submitter" and held}
         nodes: dict[Party, ShareNode] = {}
-        root = nodes[Party("group", ROOT)] = ShareNode(Party("group", ROOT), weight=1)
+        whole = Party("group", ROOT)
+        root = nodes[whole] = ShareNode(whole, weight=1, held=self.held[whole])
         for submitter in sorted(holders | wanted.keys()):
             parent, (_, *above) = root, self._usage.parties(submitter)
             for party in reversed(above):
@@ -57,18 +63,18 @@ class ShareTree:
             party,
             weight=self.weight(party),
             cap=standing.ceiling,
-            precedence=standing.priority if self._policy.ignore_user_priorities else 0.0,
+            precedence=self._priorities[submitter] if self._policy.ignore_user_priorities else 0.0,
             floor=standing.floor or 0,
-            held=self._usage.held[party],
+            held=self.held[party],
             wanted=wanted,
         )
 
     def _branch(self, party: Party, cap: Amount | None) -> ShareNode:
         quota = self.weight(party)
-        group = self._policy.groups.find(party.name)
-        if party.kind == "group" and group and not group.accept_surplus:
-            cap = quota
-        return ShareNode(party, quota, quota, cap, precedence=math.inf, held=self._usage.held[party])
+        group = self._groups.find(party.name)
+        if party.kind == "group" and group:
+            cap = self._usage.cap(Account("group", group.name)) if group.accept_surplus else quota
+        return ShareNode(party, quota, quota, cap, precedence=math.inf, held=self.held[party])
 
     def _hurry(self, members: ShareNode) -> None:
         """A subtree is as early in the order as its earliest group that wants anything."""
@@ -79,7 +85,7 @@ class ShareTree:
             node.precedence = min(node.precedence, precedence)
 
     def _sort_key(self, group: Group) -> float:
-        quota, held = self._quotas[group.name].subtree, self._usage.held[Party("members", group.name)]
+        quota, held = self._quotas[group.name].subtree, self.held[Party("members", group.name)]
         if self._policy.group_sort is None:
             return 3.4e38 if group.name == ROOT else float(held / quota) if quota else 3.3e38
         ad = Ad.of(

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from negotiator.planning.fair_share.queues import SubmitterQueue
 from negotiator.planning.state.pool_state import PoolState
 from negotiator.planning.values.plan import CLAIMS, Bound, Match
-from negotiator.planning.values.slots import Claim, Resources
+from negotiator.planning.values.slots import Resources
 
 
 class Bounds:
@@ -52,13 +52,14 @@ class Bounds:
     def _could_break_a_cap(self, match: Match) -> bool:
         """If not, all that the schedd could take is counted against the caps of the matches that follow."""
         first, pslots = match.grants[0], self._state.pslots
-        submitter, autoregroup = first.claim.submitter, any(grant.autoregroup for grant in match.grants)
-        if not self._usage.is_capped(Claim(submitter, 0), autoregroup):
+        weightless = first.claim._replace(weight=0, limits="")
+        autoregroup = any(grant.autoregroup for grant in match.grants)
+        if not self._usage.is_capped(weightless, autoregroup):
             return False
         most = pslots.heaviest(first.placement.row)
         if most is None:
             return True
-        spare = Claim(submitter, max(0, most - sum(grant.claim.weight for grant in match.grants)))
+        spare = weightless._replace(weight=max(0, most - sum(grant.claim.weight for grant in match.grants)))
         if self._usage.obstacle(spare, autoregroup=autoregroup):
             return True
         self._usage.commit(spare)

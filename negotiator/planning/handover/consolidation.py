@@ -26,6 +26,8 @@ def consolidated(queues: Mapping[str, SubmitterQueue], searches: Searches) -> li
         pending, size = pendings[grant.request], grant.placement.size
         if size is None or grant.victims or pending.needs is None or pending.limits is None or pending.reads_usage:
             continue
+        if grant.placement.row in state.reserved:
+            continue
         if grant.request.kind in state.candidates.back_offs or state.pslots.at[grant.placement.row].consuming:
             continue
         if grant.request not in kinds:

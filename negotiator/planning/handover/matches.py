@@ -21,7 +21,7 @@ def choose_matches(queues: Mapping[str, SubmitterQueue], searches: Searches) -> 
     matches, bounds = [], Bounds(queues, state)
     for first, *others in runs:
         is_restricted = _can_restrict(first, state)
-        if is_restricted and first.number in single:
+        if is_restricted and (first.number in single or first.placement.is_backfill):
             first = first._replace(handover=Handover.SINGLE_JOB)
         run = (first, *(grant._replace(handover=Handover.LEFTOVERS) for grant in others))
         matches.append(bounds.bounded(Match(run, is_restricted)))
@@ -55,10 +55,11 @@ def _runs_to_send(grants: Sequence[Grant], state: PoolState) -> Iterator[list[Gr
 
 
 def _longest_run(grants: Sequence[Grant], state: PoolState) -> list[Grant]:
-    """Of one slot's grants. A schedd puts only jobs that name no limit on leftovers."""
+    """Of one slot's grants. A schedd puts only jobs that name no limit on leftovers, and minds no run time."""
     runs: dict[object, list[Grant]] = defaultdict(list)
     for grant in grants:
         queue = grant.request.queue
-        joins = not grant.claim.limits and state.pslots.expectations.takes_leftovers(queue.schedd, grant.slot)
+        is_plain = not (grant.claim.limits or grant.placement.is_backfill)
+        joins = is_plain and state.pslots.expectations.takes_leftovers(queue.schedd, grant.slot)
         runs[queue if joins else grant.number].append(grant)
     return max(runs.values(), key=len)

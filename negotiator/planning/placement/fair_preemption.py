@@ -1,10 +1,11 @@
 """Whether shares justify an eviction that the policy allows."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from enum import IntEnum
 from fractions import Fraction
 
+from negotiator.planning.placement.scope import ClassShares
 from negotiator.planning.state.usage import Usage
 from negotiator.planning.values.slots import Claim
 from negotiator.shares.amounts import Amount
@@ -27,12 +28,13 @@ class FairSharePreemption:
     That sum cannot fall for ever, so submitters never evict each other in turn.
     """
 
-    def __init__(self, usage: Usage, entitled: Mapping[Party, Amount], weight: Callable[[Party], Amount]) -> None:
-        self._usage, self._entitled, self._weight = usage, entitled, weight
+    def __init__(self, usage: Usage, shares: ClassShares) -> None:
+        self._usage, self._held = usage, usage.held_in(shares.slot_class)
+        self._entitled, self._weight = shares.entitled, shares.weight
 
     def is_short(self, submitter: str) -> bool:
         party = Party("submitter", submitter)
-        return self._usage.held[party] < self._entitled[party]
+        return self._held[party] < self._entitled[party]
 
     def is_over(self, submitter: str) -> bool:
         return self._excess(Party("submitter", submitter)) > 0
@@ -59,7 +61,7 @@ class FairSharePreemption:
 
     def _holding_per_weight(self, party: Party, move: Amount) -> tuple[bool, Fraction]:
         weight = self._weight(party)
-        return weight == 0, Fraction(self._usage.held[party] + move, weight or 1)
+        return weight == 0, Fraction(self._held[party] + move, weight or 1)
 
     def _excess(self, party: Party) -> Amount:
-        return self._usage.held[party] - self._entitled[party]
+        return self._held[party] - self._entitled[party]

@@ -47,16 +47,21 @@ class PreemptionSearch:
     def __init__(self, state: PoolState, ranker: Ranker, judge: FairSharePreemption) -> None:
         self._candidates = candidates = state.candidates
         self._pslots, self._evictable, self._policy = state.pslots, state.evictable, state.policy.preemption
-        self._ranker, self._judge = ranker, judge
+        self._ranker = ranker
         self.possible = bool(state.evictable.any())
         self._current_rank = np.array([_current_rank(slot) for slot in candidates.slots])
-        self._alike, self._examples = candidates.classes((slot.occupant, slot.weight) for slot in candidates.slots)
+        self._alike, self._examples = candidates.codes((slot.occupant, slot.weight) for slot in candidates.slots)
         self._occupants = np.array(
             [slot.occupant.submitter if slot.occupant else "" for slot in candidates.slots], object
         )
         self._compared: Numbers | None = None
+        self.judge_by(judge)
+
+    def judge_by(self, judge: FairSharePreemption) -> None:
+        """Each class of slots has its own."""
+        self._judge = judge
         self._justifications: dict[str, Rows] = {}
-        """By preemptor, the best justification that evicting each class of slot can have. Grants only lower it."""
+        """By preemptor, the best justification that evicting each kind of slot can have. Grants only lower it."""
 
     def targets(self, pending: PendingRequest, allowed: Mask) -> Targets:
         matching = allowed & self._evictable

@@ -11,10 +11,12 @@ from negotiator.planning.state.attributes import names_usage
 from negotiator.planning.state.candidates import CandidateSlots, Mask
 from negotiator.planning.state.pool_state import PoolState
 from negotiator.planning.values.reasons import Reason
-from negotiator.planning.values.slots import Claim, Resources
+from negotiator.planning.values.slots import SIZES, Claim, Resources
 from negotiator.planning.values.snapshot import Request
 from negotiator.shares.amounts import Amount
 from protocol.ad import Ad
+
+_ONE_CLASS = np.ones(1, dtype=np.bool_)
 
 
 class Matching(NamedTuple):
@@ -24,7 +26,10 @@ class Matching(NamedTuple):
     size: int
     whole_weights: tuple[Amount, ...]
     """The least and greatest weight among the slots that are taken whole."""
-    first_pslot: int | None
+    example_pslots: tuple[int, ...]
+    """One partitionable slot for each way of weighing that a class has."""
+    classes: Mask
+    """For each class of slots, whether the set has a slot of it."""
 
 
 @dataclass(slots=True, eq=False)
@@ -46,6 +51,11 @@ class PendingRequest:
     reason: Reason | None = None
 
     @property
+    def classes(self) -> Mask:
+        """For each class of slots, whether the request can run there, now or in time."""
+        return self.matching.classes | self.if_drained.classes if self.if_drained else self.matching.classes
+
+    @property
     def wanted(self) -> Amount:
         """Erring high is safe: a share that turns out to be too large flows on."""
         return self.left * max(self.costs, default=0)
@@ -57,6 +67,9 @@ class RequestPreparer:
         self._candidates, self._pslots, self._now = candidates, pslots, state.snapshot.now
         self._ample = state.free & candidates.partitionable if candidates.counts_children.any() else state.free.copy()
         """A request that matches none of these is tried on drained machines, where it could run in time."""
+        self._class_numbers = state.class_numbers
+        by_class = state.policy.weighing.by_class
+        self._weighings = np.array([each.name in by_class and each.number + 1 for each in state.classes.all], np.intp)
         self._matchings: dict[bytes, Matching] = {}
         self._whole = ~candidates.partitionable & (pslots.machine == np.arange(len(candidates.slots)))
 
@@ -80,6 +93,19 @@ class RequestPreparer:
     def if_drained(self, request: Request, job: Ad) -> Matching:
         return self._shared(self._pslots.match_if_drained(job) & self._candidates.reachable(request.queue))
 
+    def machines(self, pending: PendingRequest) -> Mask:
+        """The partitionable slots that the request would match if they were empty."""
+        if pending.if_drained is None:
+            pending.if_drained = self.if_drained(pending.request, pending.job)
+        return pending.if_drained.mask
+
+    def piece(self, pending: PendingRequest, row: int) -> Resources | None:
+        """What one job needs free on this partitionable slot, of the resources that room is held for."""
+        pslot, needs = self._pslots.at[row], pending.needs
+        if needs is None or pslot.consuming:
+            needs = self._pslots.slot_size(row, pending.job, None, pslot.total)
+        return needs and {name: needs.get(name, 0) for name in SIZES}
+
     def _limits(self, job: Ad) -> str | None:
         if "ConcurrencyLimits" not in job:
             return ""
@@ -90,13 +116,11 @@ class RequestPreparer:
     def _costs(
         self, job: Ad, needs: Resources | None, matching: Matching, if_drained: Matching | None
     ) -> tuple[Amount, ...]:
-        row = (if_drained or matching).first_pslot
-        if row is None:
-            row = matching.first_pslot
-        if row is None:
-            return matching.whole_weights
-        size = self._pslots.slot_size(row, job, needs, self._pslots.at[row].total)
-        return (*matching.whole_weights, self._pslots.weight(row, size) if size else self._candidates.slots[row].weight)
+        costs = matching.whole_weights
+        for row in (if_drained or matching).example_pslots or matching.example_pslots:
+            size = self._pslots.slot_size(row, job, needs, self._pslots.at[row].total)
+            costs += (self._pslots.weight(row, size) if size else self._candidates.slots[row].weight,)
+        return costs
 
     def _shared(self, mask: Mask) -> Matching:
         key = np.packbits(mask).tobytes()
@@ -107,8 +131,13 @@ class RequestPreparer:
             weights = self._candidates.weights[rows]
             ends = rows[[weights.argmin(), weights.argmax()]] if len(rows) else ()
             whole_weights = tuple(self._candidates.slots[row].weight for row in ends)
-            first = int(pslots[0]) if len(pslots) else None
-            self._matchings[key] = Matching(mask, int(np.count_nonzero(mask)), whole_weights, first)
+            examples, classes = pslots[:1], _ONE_CLASS
+            if self._weighings.any():
+                examples = pslots[np.unique(self._weighings[self._class_numbers[pslots]], return_index=True)[1]]
+            if len(self._weighings) > 1:
+                classes = np.bincount(self._class_numbers[mask], minlength=len(self._weighings)) > 0
+            size = int(np.count_nonzero(mask))
+            self._matchings[key] = Matching(mask, size, whole_weights, tuple(examples.tolist()), classes)
         return self._matchings[key]
 
 
@@ -120,4 +149,4 @@ def claim_on(candidates: CandidateSlots, pending: PendingRequest, row: int, weig
     limits = pending.limits
     if limits is None:
         limits = limit_string(candidates.table.value("TARGET.ConcurrencyLimits", pending.job, row))
-    return Claim(pending.request.submitter, weight, limits)
+    return Claim(pending.request.submitter, weight, limits, candidates.slots[row].slot_class)

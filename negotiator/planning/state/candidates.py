@@ -58,7 +58,7 @@ class CandidateSlots:
             if until > snapshot.now:
                 self.back_offs[kind][key] = until
         self._reachable: dict[tuple[frozenset[int], str], Mask] = {}
-        self._routes = self.classes(map(_route, self.slots))
+        self._routes = self.codes(map(_route, self.slots))
         self._show_occupants(attributes, policy)
 
     def where(self, truths: Iterable[bool]) -> Mask:
@@ -69,7 +69,7 @@ class CandidateSlots:
         mask[[self.row_of[key] for key in keys if key in self.row_of]] = True
         return mask
 
-    def classes(self, values: Iterable[Hashable]) -> tuple[Rows, list[int]]:
+    def codes(self, values: Iterable[Hashable]) -> tuple[Rows, list[int]]:
         """A code for each row, equal where the values are, and the first row of each code."""
         codes, _ = factorize(list(values))
         return codes, np.unique(codes, return_index=True)[1].tolist()

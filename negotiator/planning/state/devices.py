@@ -1,5 +1,7 @@
 """The GPUs and other named devices that a partitionable slot has left, and which of them a job takes."""
 
+import re
+
 from negotiator.matching.language.nested_ads import ad_list
 from negotiator.matching.single.evaluate import evaluate
 from negotiator.planning.values.slots import Resources
@@ -41,3 +43,12 @@ def listed_devices(slot: Ad, resource: str) -> list[Ad]:
         return []
     fields = listed.fields.items()
     return [Ad({name: text for name, texts in fields if (text := texts[at])}) for at in range(len(listed.ads))]
+
+
+def with_all_devices(slot: Ad) -> Ad:
+    """As if no job had one of its cards. A partitionable slot describes the cards that are in use too."""
+    assigned = slot.string("AssignedGPUs") if "AvailableGPUs" in slot and slot.boolean("PartitionableSlot") else None
+    if not assigned or slot.number("GPUs") == slot.number("TotalSlotGPUs"):
+        return slot
+    names = [f"GPUs_{re.sub(r'[^A-Za-z0-9]', '_', each.strip())}" for each in assigned.split(",")]
+    return slot.updated({"AvailableGPUs": f"{{ {','.join(names)} }}"}) if all(name in slot for name in names) else slot

@@ -11,7 +11,7 @@ from negotiator.matching.single.own_value import own_value
 from negotiator.matching.table import Side, SlotTable
 from negotiator.planning.state import consumption
 from negotiator.planning.state.candidates import CandidateSlots, Mask, Numbers, Rows
-from negotiator.planning.state.devices import Devices
+from negotiator.planning.state.devices import Devices, with_all_devices
 from negotiator.planning.state.expectations import Expectations
 from negotiator.planning.values.plan import Grant
 from negotiator.planning.values.policy import Policy
@@ -40,6 +40,9 @@ class PartitionableSlot:
         return cls(
             slot, consumption.resources_of(slot), consumption.has_consumption_policy(slot), slot.text("SlotWeight")
         )
+
+    def set_left(self, left: dict[str, float]) -> None:
+        self.left, self.changes, self.cuts = left, consumption.as_advertised(left), self.cuts + 1
 
     @property
     def is_full(self) -> bool:
@@ -174,6 +177,13 @@ class PartitionableSlots:
         left = {name: 0 if grant.victims else amount - size[name] for name, amount in pslot.left.items()}
         self._cut(row, left, grant.request.queue.schedd)
 
+    def change(self, row: int, amounts: Resources) -> None:
+        """Adds to what is left. Only `PoolState` calls this."""
+        pslot = self.at[row]
+        if any(amounts.values()):
+            pslot.set_left({name: amount + amounts.get(name, 0) for name, amount in pslot.left.items()})
+            self._publish(row)
+
     def match_if_drained(self, job: Ad) -> Mask:
         matching = np.zeros(len(self._candidates.slots), dtype=np.bool_)
         if self.at:
@@ -193,7 +203,7 @@ class PartitionableSlots:
 
     def priced_like(self, row: int) -> Mask:
         """The partitionable slots on which a cut weighs what it does on this one."""
-        alike: Mask = self._price_classes == self._price_classes[row]
+        alike: Mask = self._prices == self._prices[row]
         return alike
 
     @cached_property
@@ -202,12 +212,12 @@ class PartitionableSlots:
 
     @cached_property
     def _drained(self) -> SlotTable:
-        table = self._candidates.table.taken(self.at)
+        table = self._candidates.table.taken(self.at, with_all_devices)
         self.show_drained(table, dict(enumerate(self.at)))
         return table
 
     @cached_property
-    def _price_classes(self) -> Rows:
+    def _prices(self) -> Rows:
         def price(row: int) -> object:
             if row not in self.at:
                 return None
@@ -215,11 +225,11 @@ class PartitionableSlots:
             policy = tuple(ad.text(f"Consumption{name}") for name in left)
             return self.at[row].weighing, policy, self.weight(row, dict.fromkeys(left, 1024))
 
-        return self._candidates.classes(map(price, range(len(self._candidates.slots))))[0]
+        return self._candidates.codes(map(price, range(len(self._candidates.slots))))[0]
 
     def _cut(self, row: int, left: dict[str, float], schedd: str) -> None:
         pslot = self.at[row]
-        pslot.left, pslot.changes, pslot.cuts = left, consumption.as_advertised(left), pslot.cuts + 1
+        pslot.set_left(left)
         if not (self._depth_first or self.expectations.takes_leftovers(schedd, self._candidates.slots[row])):
             self.crowded[row] = len(pslot.grants) >= self.claim_ids(row)
         self._publish(row)

@@ -1,23 +1,26 @@
 """What a plan has decided so far: which slots are still to be had, and who holds what.
 
-Searches read this state. `PoolState.assign` is the only code that changes it.
+Searches read this state. Only `PoolState.assign` changes who has what; `hold` and `release` keep room from searches.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+
+import numpy as np
 
 from negotiator.matching.language import dialect
-from negotiator.matching.single.evaluate import evaluate
 from negotiator.planning.state.attributes import PolicyAttributes
 from negotiator.planning.state.candidates import CandidateSlots, MakeTable, Mask
+from negotiator.planning.state.classes import SlotClass, SlotClasses
 from negotiator.planning.state.partitionable import PartitionableSlots
+from negotiator.planning.state.room import Room
 from negotiator.planning.state.usage import Usage
 from negotiator.planning.values.plan import Grant, Placement
 from negotiator.planning.values.policy import Policy
 from negotiator.planning.values.reasons import Cap
 from negotiator.planning.values.slots import Claim, usable_weight
-from negotiator.planning.values.snapshot import Request, Snapshot
+from negotiator.planning.values.snapshot import Request, Reservation, Snapshot
 from negotiator.shares.amounts import Amount
-from negotiator.shares.quotas import quotas
 from protocol.ad import Ad
 
 
@@ -25,12 +28,16 @@ class PoolState:
     def __init__(self, snapshot: Snapshot, policy: Policy, make_table: MakeTable) -> None:
         dialect.use(policy.dialect)
         self.snapshot, self.policy = snapshot, policy
-        self.pool_size = _pool_size(snapshot, policy)
-        self.quotas = quotas(policy.groups, self.pool_size, policy.oversubscribe)
-        self.usage = Usage(snapshot, policy, self.quotas)
-        self.attributes = PolicyAttributes(snapshot, policy, self.quotas, self.usage)
+        self.classes = classes = SlotClasses(snapshot, policy)
+        self.usage = Usage(snapshot, policy, classes)
+        self.attributes = PolicyAttributes(snapshot, policy, classes.quotas, self.usage)
         self.candidates = candidates = CandidateSlots(snapshot, policy, self.attributes, make_table)
         self.pslots = PartitionableSlots(candidates, snapshot, policy)
+        self.class_numbers = np.zeros(len(candidates.slots), dtype=np.intp)
+        """For each row, the number of its class."""
+        if classes.are_in_use:
+            self.class_numbers[:] = [classes.named(slot.slot_class).number for slot in candidates.slots]
+        self._reserved: dict[int, Reservation] = {}
         self._free = candidates.available & ~candidates.occupied
         self._free[self.pslots.full] = False
         self._evictable = candidates.available & candidates.preemptable
@@ -43,6 +50,34 @@ class PoolState:
     @property
     def grants(self) -> Sequence[Grant]:
         return self._grants
+
+    @property
+    def reserved(self) -> Mapping[int, Reservation]:
+        """By row."""
+        return self._reserved
+
+    @cached_property
+    def room(self) -> Room:
+        return Room(self.candidates, self.pslots, self.snapshot)
+
+    def rows_of(self, slot_class: SlotClass) -> Mask:
+        rows: Mask = self.class_numbers == slot_class.number
+        return rows
+
+    def hold(self, row: int, reservation: Reservation) -> None:
+        """Keep what the partitionable slot has of the reservation's needs from every search."""
+        pslot = self.pslots.at[row]
+        free = {name: min(amount, pslot.left.get(name, 0)) for name, amount in reservation.needs.items()}
+        self.pslots.change(row, {name: -amount for name, amount in free.items()})
+        idle = free["cpus"] + (pslot.left.get("cpus", 0) if pslot.is_full else 0)
+        self._reserved[row] = reservation._replace(free=free, idle_cpus=idle)
+        self._free[row] &= not pslot.is_full
+
+    def release(self, row: int) -> Reservation:
+        reservation = self._reserved.pop(row)
+        self.pslots.change(row, reservation.free)
+        self._free[row] = self.candidates.available[row] and not self.pslots.at[row].is_full
+        return reservation
 
     def blocker(self, claim: Claim, replaces: Sequence[Claim], autoregroup: bool) -> Cap | None:
         """The first ceiling, quota or limit that `claim` would break, if it took the place of `replaces`."""
@@ -71,11 +106,6 @@ class PoolState:
         if placement.size is None or self.pslots.at[row].is_full:
             self._free[row] = False
         return grant
-
-
-def _pool_size(snapshot: Snapshot, policy: Policy) -> Amount:
-    test = policy.pool_size_constraint
-    return sum(slot.weight for slot in snapshot.slots if not test or evaluate(test, slot.ad, None, snapshot.now))
 
 
 def _read_only(mask: Mask) -> Mask:

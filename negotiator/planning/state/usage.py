@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
 from typing import Literal, NamedTuple
 
+from negotiator.planning.state.classes import SlotClass, SlotClasses
 from negotiator.planning.values.limits import units
 from negotiator.planning.values.policy import Policy
 from negotiator.planning.values.reasons import CeilingReached, LimitReached, QuotaReached
@@ -12,7 +13,6 @@ from negotiator.planning.values.slots import Claim
 from negotiator.planning.values.snapshot import Snapshot
 from negotiator.shares.amounts import Amount, simplest
 from negotiator.shares.entitlements import Party
-from negotiator.shares.quotas import Quota
 
 
 class Account(NamedTuple):
@@ -20,6 +20,8 @@ class Account(NamedTuple):
 
     kind: Literal["limit", "submitter", "group"]
     name: str
+    slot_class: str | None = None
+    """For a group's quota that holds within one class."""
 
 
 class Usage:
@@ -29,19 +31,24 @@ class Usage:
     so that a swap inside a capped group costs that group nothing.
     """
 
-    def __init__(self, snapshot: Snapshot, policy: Policy, quotas: Mapping[str, Quota]) -> None:
+    def __init__(self, snapshot: Snapshot, policy: Policy, classes: SlotClasses) -> None:
         self.held: dict[Party, Amount] = defaultdict(int)
         self.committed: dict[Account, Amount] = defaultdict(int)
         self._policy, self._standings = policy, snapshot.standings
-        self._group_caps = {
-            group.name: simplest(quotas[group.name].subtree) for group in policy.groups if not group.accept_surplus
-        }
+        self._classes = classes
+        self._group_caps = {Account("group", name): simplest(classes.quotas[name].subtree) for name in classes.capped}
+        self._held_in: dict[str, dict[Party, Amount]] = {}
+        for each in classes.all if classes.are_in_use else ():
+            self._held_in[each.name] = defaultdict(int)
+            self._group_caps |= {Account("group", name, each.name): each.quotas[name].subtree for name in each.capped}
         self._parties: dict[str, tuple[Party, ...]] = {}
         self._charges: dict[Claim, dict[Account, Amount]] = {}
         self._capped: dict[tuple[Claim, bool], bool] = {}
         self._count(snapshot)
-        self.held_before: Mapping[Party, Amount] = copy(self.held)
-        """As the snapshot found it."""
+
+    def held_in(self, slot_class: SlotClass) -> Mapping[Party, Amount]:
+        """It follows every later change."""
+        return self._held_in.get(slot_class.name, self.held)
 
     def parties(self, submitter: str) -> tuple[Party, ...]:
         """The submitter, its group's members, its group, and so on up to the root."""
@@ -53,9 +60,9 @@ class Usage:
 
     def add(self, claim: Claim, replaces: Sequence[Claim] = ()) -> None:
         self.commit(claim, replaces)
-        self._hold(claim.submitter, claim.weight)
+        self._hold(claim, claim.weight)
         for victim in replaces:
-            self._hold(victim.submitter, -victim.weight)
+            self._hold(victim, -victim.weight)
 
     def commit(self, claim: Claim, replaces: Sequence[Claim] = ()) -> None:
         """Count against caps only, for a claim that may or may not come about."""
@@ -63,9 +70,9 @@ class Usage:
             self.committed[account] += amount
 
     def copy(self) -> "Usage":
-        """For trying out claims that the plan does not make."""
+        """For trying out, with `commit`, claims that the plan does not make."""
         other = copy(self)
-        other.held, other.committed = copy(self.held), copy(self.committed)
+        other.committed = copy(self.committed)
         return other
 
     def cap(self, account: Account, autoregroup: bool = False) -> Amount | None:
@@ -73,7 +80,7 @@ class Usage:
             return self._policy.capacities.of(account.name)
         if account.kind == "submitter":
             return self._standings[account.name].ceiling
-        return None if autoregroup else self._group_caps.get(account.name)
+        return None if autoregroup else self._group_caps.get(account)
 
     def obstacle(
         self, claim: Claim, replaces: Sequence[Claim] = (), autoregroup: bool = False
@@ -88,7 +95,7 @@ class Usage:
                     return LimitReached(account.name, in_use, amount, cap)
                 if account.kind == "submitter":
                     return CeilingReached(in_use, amount, cap)
-                return QuotaReached(account.name, in_use, amount, cap)
+                return QuotaReached(account.name, in_use, amount, cap, account.slot_class or "")
         return None
 
     def is_capped(self, claim: Claim, autoregroup: bool) -> bool:
@@ -111,7 +118,7 @@ class Usage:
 
     def _count(self, snapshot: Snapshot) -> None:
         for claim, count in Counter(slot.running for slot in snapshot.slots if slot.running).items():
-            self._hold(claim.submitter, claim.weight * count)
+            self._hold(claim, claim.weight * count)
             for account, amount in self._charges_of(claim).items():
                 self.committed[account] += amount * count
         occupants = {}
@@ -127,9 +134,12 @@ class Usage:
             else:
                 self.commit(match.claim, victims)
 
-    def _hold(self, submitter: str, weight: Amount) -> None:
-        for party in self.parties(submitter):
+    def _hold(self, claim: Claim, weight: Amount) -> None:
+        in_class = self._held_in.get(claim.slot_class)
+        for party in self.parties(claim.submitter):
             self.held[party] += weight
+            if in_class is not None:
+                in_class[party] += weight
 
     def _charges_of(self, claim: Claim) -> dict[Account, Amount]:
         charges = self._charges.get(claim)
@@ -138,5 +148,7 @@ class Usage:
             charges[Account("submitter", claim.submitter)] = claim.weight
             for group in self.parties(claim.submitter)[2:-1]:
                 charges[Account("group", group.name)] = claim.weight
+                if self._classes.are_in_use:
+                    charges[Account("group", group.name, claim.slot_class)] = claim.weight
             self._charges[claim] = charges
         return charges

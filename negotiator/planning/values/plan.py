@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from negotiator.planning.values.reasons import Reason
 from negotiator.planning.values.slots import Claim, Resources, Slot
-from negotiator.planning.values.snapshot import Request
+from negotiator.planning.values.snapshot import Request, Reservation
 from negotiator.shares.amounts import Amount
 from negotiator.shares.carries import Carry
 from negotiator.shares.entitlements import Party
@@ -57,6 +57,8 @@ class Placement(NamedTuple):
     victims: tuple[int, ...] = ()
     needs: Resources | None = None
     """What the job asks of a partitionable slot, if that is the same on every slot."""
+    is_backfill: bool = False
+    """Whether it uses room that is held for a wide job, which a declared bound on its run time allows."""
 
 
 class Grant(NamedTuple):
@@ -149,6 +151,19 @@ class Share:
 
 
 @dataclass(frozen=True, slots=True)
+class ClassPlan:
+    """A plan's figures for one class of slots."""
+
+    size: Amount
+    quotas: Mapping[str, Quota]
+    capped: frozenset[str]
+    """The groups that may not pass their quota in this class."""
+    shares: Mapping[Party, Share]
+    carries: Mapping[Party, Carry]
+    passed_over: Mapping[Party, int]
+
+
+@dataclass(frozen=True, slots=True)
 class Plan:
     grants: Sequence[Grant]
     """In the order they were made."""
@@ -169,3 +184,8 @@ class Plan:
     """Whether any slot can still take a job."""
     problems: Sequence[str]
     """One line for each ad that could not be understood."""
+    classes: Mapping[str, ClassPlan]
+    """Empty without NEGOTIATOR_SLOT_CLASS. With it, `shares` are their sums, and `carries` are here."""
+    reservations: Sequence[Reservation]
+    abandoned: Sequence[Reservation]
+    """The last plan's reservations that kept cores idle in vain: the job has left, or did not start on the room."""

@@ -1,7 +1,8 @@
 """Everything that the configuration decides about a plan."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from fractions import Fraction
 
 from negotiator.matching.language.dialect import Dialect
 from negotiator.shares.amounts import Amount
@@ -10,12 +11,34 @@ from negotiator.shares.groups import GroupTree
 
 @dataclass(frozen=True, slots=True)
 class Weighing:
-    """How a slot's weight is measured."""
+    """Which class a slot is in, and how its weight is measured."""
 
     use_weights: bool
     expression: str
     forced: bool
     discount_suspended: bool
+    class_expression: str | None = None
+    """NEGOTIATOR_SLOT_CLASS."""
+    by_class: Mapping[str, str] = field(default_factory=dict)
+    """The SLOT_WEIGHT of each class that has its own. It wins over the slots' own SlotWeight."""
+
+
+@dataclass(frozen=True, slots=True)
+class ClassGroups:
+    """The groups as they are configured for one class of slots."""
+
+    tree: GroupTree
+    own_quotas: frozenset[str] = frozenset()
+    """The groups whose quota is set with the class's prefix."""
+
+
+@dataclass(frozen=True, slots=True)
+class Reserving:
+    enabled: bool
+    most_idle: Fraction
+    """The part of the pool that may stand idle for reservations. One reservation is always allowed."""
+    run_time: str | None
+    """Over a job: the seconds that it has declared it will run at most."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,6 +94,8 @@ class Capacities:
 @dataclass(frozen=True, slots=True)
 class Policy:
     groups: GroupTree
+    class_groups: Mapping[str, ClassGroups]
+    """For the classes whose name is the prefix of a group's knob."""
     oversubscribe: bool
     group_sort: str | None
     """GROUP_SORT_EXPR, unless it is the default, which progressive filling follows by itself."""
@@ -84,6 +109,7 @@ class Policy:
     """NEGOTIATOR_MATCH_EXPRS, by the name that each has in every slot's ad."""
     weighing: Weighing
     cutting: Cutting
+    reserving: Reserving
     ranking: Ranking
     preemption: Preemption
     capacities: Capacities

@@ -18,9 +18,33 @@ class NoMatch:
 
 @dataclass(frozen=True, slots=True)
 class NeedsDraining:
-    """Machines are large enough and have idle cores, but none has enough left in one piece."""
+    """Machines are large enough, but none has enough left in one piece, and none is held for the job."""
 
     machines: int
+
+
+@dataclass(frozen=True, slots=True)
+class WaitingForRoom:
+    """A machine is held for the job. `resource` is the one that it lacks most."""
+
+    slot: str
+    resource: str
+    free: float
+    wanted: float
+    seconds: int
+    """Until the job is expected to start."""
+
+
+@dataclass(frozen=True, slots=True)
+class SlotsReserved:
+    """The only room that the job could use is held for a wide job."""
+
+    slot: str
+    submitter: str
+    job: JobId
+    cpus: float
+    backfill_seconds: int | None
+    """A job that declares that it runs no longer than this may use the room."""
 
 
 class NoEviction(Enum):
@@ -39,6 +63,7 @@ class SlotsBusy:
     held: Amount
     entitlement: Amount
     eviction: NoEviction
+    slot_class: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,6 +81,7 @@ class QuotaReached:
     held: Amount
     wanted: Amount
     quota: Amount
+    slot_class: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,4 +115,4 @@ class OutOfTime:
 
 
 Cap = CeilingReached | QuotaReached | LimitReached | LimitHeld
-Reason = NoMatch | NeedsDraining | SlotsBusy | Cap | BackingOff | OutOfTime
+Reason = NoMatch | NeedsDraining | WaitingForRoom | SlotsReserved | SlotsBusy | Cap | BackingOff | OutOfTime

@@ -1,10 +1,12 @@
 """What a slot ad says about its weight and who holds it."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
+from negotiator.matching.language.scalars import literal_value
+from negotiator.matching.single.evaluate import evaluate
 from negotiator.matching.single.own_value import own_value
 from negotiator.planning.values.policy import Policy, Weighing
 from negotiator.shares.amounts import Amount, exact
@@ -16,7 +18,9 @@ Resources = Mapping[str, float]
 _RUNNING = ("AccountingGroup", "RemoteUser", "ConcurrencyLimits")
 _ARRIVING = ("PreemptingAccountingGroup", "PreemptingUser", "PreemptingConcurrencyLimits")
 _USE = ("PartitionableSlot", "DynamicSlot", "State", "Activity", "Rank", "CurrentRank", *_RUNNING, *_ARRIVING)
-ACCOUNTED = (*_USE, "EnteredCurrentState", "SlotWeight", "JobId", "Cpus", "Memory", "GPUs")
+SIZES = ("cpus", "memory", "disk", "gpus")
+"""The resources that room is held for."""
+ACCOUNTED = (*_USE, "EnteredCurrentState", "EnteredCurrentActivity", "SlotWeight", "JobId", *SIZES)
 """All that matters about a claimed slot when nothing can preempt it."""
 
 _DYNAMIC_NAME = re.compile(r"([^@]*)_[0-9]+(@.*)?", re.DOTALL)
@@ -39,6 +43,7 @@ class Claim(NamedTuple):
     submitter: str
     weight: Amount
     limits: str = ""
+    slot_class: str = ""
 
 
 class Slot(NamedTuple):
@@ -56,6 +61,10 @@ class Slot(NamedTuple):
     """The claim that is waiting for `running` to be evicted."""
     rank_is_unbeatable: bool
     """A claimed dynamic slot whose `Rank` is a constant, and so puts no job above the one it runs."""
+    slot_class: str = ""
+    """In lower case; empty where NEGOTIATOR_SLOT_CLASS gives none."""
+    size: tuple[float, ...] = ()
+    """Of a dynamic slot, each of SIZES."""
 
     @property
     def occupant(self) -> Claim | None:
@@ -83,15 +92,28 @@ class Slot(NamedTuple):
         return not self.ad.boolean("Offline") and self.ad.boolean("WantClaiming") is not False
 
 
-def read_slot(ad: Ad, weighing: Weighing) -> Slot:
-    value = None if weighing.forced else own_value(ad, "SlotWeight")
+def read_slot(ad: Ad, weighing: Weighing, parents_class: str = "") -> Slot:
+    """A dynamic slot is in no class until `in_parents_classes` has seen it."""
+    key = SlotKey.of(ad)
+    parent = _parent(ad, key)
+    slot_class = _class_of(ad, weighing.class_expression) if weighing.class_expression and not parent else parents_class
+    of_class = weighing.by_class.get(slot_class)
+    value = None if weighing.forced or of_class else own_value(ad, "SlotWeight")
     if not isinstance(value, int | float):
-        ad = ad.updated({"SlotWeight": weighing.expression})
+        ad = ad.updated({"SlotWeight": of_class or weighing.expression})
         value = own_value(ad, "SlotWeight")
     if not weighing.use_weights:
         value = own_value(ad, "Cpus") if ad.boolean("PartitionableSlot") else 1
-    key, weight = SlotKey.of(ad), usable_weight(value)
-    return Slot(key, ad, weight, _parent(ad, key), *_use(ad.pick(_USE), weight, weighing.discount_suspended))
+    weight = usable_weight(value)
+    use = _use(ad.pick(_USE), weight, weighing.discount_suspended, slot_class)
+    return Slot(key, ad, weight, parent, *use, slot_class, _size(ad.pick(SIZES)) if parent else ())
+
+
+def in_parents_classes(slots: Sequence[Slot], weighing: Weighing) -> Sequence[Slot]:
+    if not weighing.class_expression:
+        return slots
+    classes = {slot.key: slot.slot_class for slot in slots if slot.partitionable and slot.slot_class}
+    return [read_slot(slot.ad, weighing, classes[slot.parent]) if slot.parent in classes else slot for slot in slots]
 
 
 def is_candidate(slot: Slot, policy: Policy) -> bool:
@@ -106,6 +128,8 @@ def is_candidate(slot: Slot, policy: Policy) -> bool:
 
 def is_counted_in_parent(slot: Slot, policy: Policy) -> bool:
     """Whether this is a dynamic slot that no job can preempt. Its cores return to its parent when its claim ends."""
+    if not policy.preemption.considered:
+        return slot.claimed and slot.parent is not None
     return slot.rank_is_unbeatable and policy.preemption.by_rank_only
 
 
@@ -135,7 +159,7 @@ class _Use(NamedTuple):
 
 
 @lru_cache(maxsize=2048)
-def _use(texts: tuple[str | None, ...], weight: Amount, discount_suspended: bool) -> _Use:
+def _use(texts: tuple[str | None, ...], weight: Amount, discount_suspended: bool, slot_class: str) -> _Use:
     """Many slots are used alike, and then share their claims."""
     ad = Ad({name: text for name, text in zip(_USE, texts, strict=True) if text is not None})
     partitionable, claimed = ad.boolean("PartitionableSlot") is True, ad.string("State") in ("Claimed", "Preempting")
@@ -143,7 +167,8 @@ def _use(texts: tuple[str | None, ...], weight: Amount, discount_suspended: bool
     if partitionable or not claimed:
         return _Use(partitionable, claimed, None, None, False)
     discounted = discount_suspended and ad.string("Activity") == "Suspended"
-    running, arriving = _claim(ad, *_RUNNING, 0 if discounted else weight), _claim(ad, *_ARRIVING, weight)
+    running = _claim(ad, *_RUNNING, 0 if discounted else weight, slot_class)
+    arriving = _claim(ad, *_ARRIVING, weight, slot_class)
     if not (running or arriving) and ad.string("State") == "Claimed":
         return _Use(False, False, None, None, False)  # As in stock: an owner's capacity unit that runs no job.
     rank = ad.number("Rank") if "Rank" in ad else 0
@@ -151,9 +176,20 @@ def _use(texts: tuple[str | None, ...], weight: Amount, discount_suspended: bool
     return _Use(False, True, running, arriving, is_top and not arriving and ad.boolean("DynamicSlot") is True)
 
 
-def _claim(ad: Ad, group: str, user: str, limits: str, weight: Amount) -> Claim | None:
+def _claim(ad: Ad, group: str, user: str, limits: str, weight: Amount, slot_class: str) -> Claim | None:
     submitter = ad.string(group) or ad.string(user)
-    return Claim(submitter, weight, (ad.string(limits) or "").lower()) if submitter else None
+    return Claim(submitter, weight, (ad.string(limits) or "").lower(), slot_class) if submitter else None
+
+
+def _class_of(ad: Ad, expression: str) -> str:
+    value = evaluate(expression, ad)
+    return str(value).strip().lower() if isinstance(value, str | int | float) else ""
+
+
+@lru_cache(maxsize=2048)
+def _size(texts: tuple[str | None, ...]) -> tuple[float, ...]:
+    amounts = (literal_value(text or "0") for text in texts)
+    return tuple(float(each) if isinstance(each, int | float) and 0 < each < _HEAVIEST else 0.0 for each in amounts)
 
 
 def _parent(ad: Ad, key: SlotKey) -> SlotKey | None:

@@ -100,6 +100,36 @@ class BackOff(NamedTuple):
     until: int
 
 
+class Reservation(NamedTuple):
+    """Room that is held on a partitionable slot for one wide job."""
+
+    slot: SlotKey
+    queue: Queue
+    job: JobId
+    """The first job of its run."""
+    needs: dict[str, float]
+    since: int
+    moves: int = 0
+    """How often it has changed machines."""
+    free: dict[str, float] = {}  # noqa: RUF012
+    """How much of `needs` the machine has now."""
+    idle_cpus: float = 0
+    """The cores that no other job can have because of it."""
+    expected_start: int = 0
+    backfill_until: int | None = None
+    """A running job has declared that it may keep the room from us until then."""
+
+
+@dataclass(frozen=True, slots=True)
+class ClassHistory:
+    """What earlier plans have left of one class of slots."""
+
+    usage: Mapping[str, float] = field(default_factory=dict)
+    """By submitter, the decayed usage that is its real priority here. Those that have none are left out."""
+    carries: Mapping[Party, Carry] = field(default_factory=dict)
+    passed_over: Mapping[Party, int] = field(default_factory=dict)
+
+
 @dataclass(frozen=True, slots=True)
 class Snapshot:
     now: int
@@ -121,6 +151,14 @@ class Snapshot:
     single_job_limits: frozenset[str] = frozenset()
     """The limits of which a single-job claim holds some units."""
     observations: Observations = field(default_factory=Observations)
+    classes: Mapping[str, ClassHistory] = field(default_factory=dict)
+    """With NEGOTIATOR_SLOT_CLASS, these take the place of `carries` and `passed_over`."""
+    reservations: Sequence[Reservation] = ()
+    """Those of the last plan."""
+    unreservable: frozenset[str] = frozenset()
+    """The submitters that get no reservation for now, because earlier ones were of no use."""
+    run_times: Mapping[SlotKey, float] = field(default_factory=dict)
+    """The bounds that running jobs have declared, in seconds, as far as they are known."""
 
     def claims(self) -> Iterator[tuple[SlotKey, Claim]]:
         """Who holds which slot, once every match in flight has arrived and its victims have left."""

@@ -6,6 +6,7 @@ from negotiator.planning.values import reasons
 from negotiator.planning.values.reasons import NoEviction, Reason
 from negotiator.shares.amounts import shown
 
+UNITS = {"cpus": "cores", "memory": "MB of memory", "disk": "KB of disk", "gpus": "GPUs"}
 _NO_EVICTION = {
     NoEviction.NONE_CLAIMED: "",
     NoEviction.POLICY: "; PREEMPTION_REQUIREMENTS == False",
@@ -21,15 +22,20 @@ def describe(reason: Reason) -> str:
             return f"no match found among {examined} slots; {unexamined} more are claimed and cannot be preempted"
         case reasons.NeedsDraining(machines):
             return f"needs draining: {machines} partitionable slots are large enough, but none has enough left"
-        case reasons.SlotsBusy(matching, held, entitlement, eviction):
-            share = f"the submitter holds {shown(held)} of a fair share of {shown(entitlement)}"
+        case reasons.WaitingForRoom(slot, resource, free, wanted, seconds):
+            room = f"{free:g} of the {wanted:g} {UNITS.get(resource, resource)} that it needs are free"
+            return f"waiting for room: {slot} is held for the job; {room}, and it should start in about {span(seconds)}"
+        case reasons.SlotsReserved(slot, submitter, job, cpus, seconds):
+            backfill = f"; a job that declares at most {seconds} s may use them" if seconds else ""
+            return f"reserved: {cpus:g} free cores of {slot} are held for job {job} of {submitter}{backfill}"
+        case reasons.SlotsBusy(matching, held, entitlement, eviction, slot_class):
+            share = f"the submitter holds {shown(held)} of a fair share of {shown(entitlement)}{_in_class(slot_class)}"
             return f"all {matching} matching slots are in use: {share}{_NO_EVICTION[eviction]}"
         case reasons.CeilingReached(held, wanted, ceiling):
             return f"submitter ceiling reached: {shown(held)} of {shown(ceiling)} in use, the job needs {shown(wanted)}"
-        case reasons.QuotaReached(group, held, wanted, quota):
-            return (
-                f"group quota of {group} reached: {shown(held)} of {shown(quota)} in use, the job needs {shown(wanted)}"
-            )
+        case reasons.QuotaReached(group, held, wanted, quota, slot_class):
+            use = f"{shown(held)} of {shown(quota)} in use{_in_class(slot_class)}"
+            return f"group quota of {group} reached: {use}, the job needs {shown(wanted)}"
         case reasons.LimitReached(limit, in_use, wanted, capacity):
             use = f"{shown(in_use)} of {shown(capacity)} in use"
             return f"concurrency limit {limit} reached: {use}, the job needs {shown(wanted)}"
@@ -42,3 +48,14 @@ def describe(reason: Reason) -> str:
             return "out of time in this cycle: first in the next"
         case _:
             assert_never(reason)
+
+
+def span(seconds: float) -> str:
+    for unit, length in {"d": 86400, "h": 3600, "min": 60}.items():
+        if seconds >= 4 * length:
+            return f"{seconds / length:.1f} {unit}"
+    return f"{seconds:.0f} s"
+
+
+def _in_class(name: str) -> str:
+    return f" in class {name}" if name else ""

@@ -24,7 +24,7 @@ def slots(submitter, count, weight=1):
 
 
 def test_a_newcomer_has_the_best_priority_and_no_bounds():
-    assert new_ledger().standing("ann@x") == Standing(500.0, None, None)
+    assert new_ledger().standing("ann@x") == Standing(500.0, None, None, 1000)
 
 
 def test_a_half_life_takes_the_priority_half_way_to_the_usage():
@@ -154,9 +154,9 @@ def test_charging_one_by_one_equals_a_recount_and_leaves_nothing_behind(held):
 @pytest.mark.parametrize(
     ("attribute", "value", "leased"),
     [
-        ("Ceiling", 4, Standing(500, None, 4)),
-        ("Floor", 4, Standing(500, 4, None)),
-        ("PriorityFactor", 4.0, Standing(2, None, None)),
+        ("Ceiling", 4, Standing(500, None, 4, 1000)),
+        ("Floor", 4, Standing(500, 4, None, 1000)),
+        ("PriorityFactor", 4.0, Standing(2, None, None, 4)),
     ],
 )
 def test_a_lease_holds_until_it_expires_or_is_cancelled(attribute, value, leased):

@@ -59,6 +59,16 @@ def test_claims_that_dagman_keeps_idle_do_not_hold_a_limit():
     assert mean_cores(pool, 400, after=20)["ann"] > 3.8
 
 
+def test_a_match_for_an_idle_claim_holds_its_limit_unit_while_the_old_ad_stands():
+    pool = Pool(pslots=[8], LIC_LIMIT=1)
+    pool.submit("ann", 9, seconds=10, ConcurrencyLimits='"lic"', KeepClaimIdle="20")
+    pool.run(1, seconds=30).cycle(follow_up=False)
+
+    pool.cycle(collector_lags=True)
+
+    assert pool.running() == {"ann": 1}
+
+
 def test_a_lease_of_zero_leaves_claims_to_their_worklife():
     pool = Pool(pslots=[8], NEGOTIATOR_CLAIM_LEASE=0, CLAIM_WORKLIFE=300)
     flood(pool, "ann")

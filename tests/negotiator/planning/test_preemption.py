@@ -149,7 +149,7 @@ def test_a_wide_job_preempts_once_and_stays():
     assert (pool.run(8).running(), pool.evictions) == ({"big": 1, "small": 2}, 8)
 
 
-def test_without_the_knob_a_wide_job_is_told_that_it_needs_draining():
+def test_without_the_knob_a_wide_job_waits_for_room():
     pool = Pool(pslots=[10], **ANY).users(["small"], 5).run(1).users(["big"], 1, RequestCpus="8")
 
-    assert reason(pool.cycle()) == reasons.NeedsDraining(machines=1)
+    assert reason(pool.cycle()).free == 5

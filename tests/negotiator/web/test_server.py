@@ -16,12 +16,15 @@ from negotiator.insight.errors import Unavailable
 from negotiator.web.address import HttpAddress, http_address_from
 from negotiator.web.server import MOST_CONNECTIONS, serving
 from tests.negotiator.planning.pools import Pool, groups
+from tests.protocol.peers import client
 
 
 @pytest.fixture
 async def daemon():
-    state = SimpleNamespace(name="test", report=None, settings=Settings.read(Config({})))
-    insight = daemon_side.Insight(state, with_whole_ads=partial(asyncio.sleep, 0))
+    state = SimpleNamespace(
+        name="test", report=None, settings=Settings.read(Config({"NEGOTIATOR_HTTP_ADDRESS": "a:1"}))
+    )
+    insight = daemon_side.Insight(state, with_whole_ads=partial(asyncio.sleep, 0), client=client())
 
     def end_cycle(pool):
         plan = pool.cycle()

@@ -82,7 +82,9 @@ def _slot_query(requirements: str) -> Ad:
 
 
 def _accounted(policy: Policy) -> list[str]:
-    expressions = filter(None, (policy.weighing.expression, policy.pool_size_constraint))
+    expressions = filter(
+        None, (policy.weighing.expression, *policy.weighing.by_class.values(), policy.pool_size_constraint)
+    )
     read = {name for text in expressions for name in external_references(text)}
     return [*IDENTITY, *VERSION, *ACCOUNTED, *sorted(read)]
 

@@ -16,7 +16,7 @@ from negotiator.daemon.cycle.schedds.request_list import Page, RequestList
 from negotiator.daemon.cycle.schedds.significant import Significant
 from negotiator.matchmaker.in_flight import MatchesInFlight
 from negotiator.planning.values.plan import Plan
-from negotiator.planning.values.reasons import CeilingReached, QuotaReached, SlotsBusy
+from negotiator.planning.values.reasons import CeilingReached, QuotaReached, SlotsBusy, SlotsReserved, WaitingForRoom
 from negotiator.planning.values.snapshot import Queue, Request
 from protocol.ad import Ad
 from protocol.errors import TooLarge
@@ -108,7 +108,7 @@ class Gatherer:
         return [
             each
             for queue, each in hiding.items()
-            if (plan.leaves_room or SlotsBusy not in reasons[queue])
+            if (plan.leaves_room or reasons[queue].isdisjoint((SlotsBusy, SlotsReserved, WaitingForRoom)))
             and reasons[queue].isdisjoint((CeilingReached, QuotaReached))
             and self._budgets[queue.address].allows()
         ]

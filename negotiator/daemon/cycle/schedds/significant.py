@@ -4,6 +4,8 @@ from collections.abc import Iterable, Sequence
 
 from negotiator.daemon.cycle.settings import CycleSettings
 from negotiator.matching.language.external import Formulas, job_references
+from negotiator.matching.language.references import summarize
+from negotiator.matching.language.syntax import CURRENT_TIME
 from negotiator.planning.values.policy import Policy
 from negotiator.planning.values.slots import Slot, is_candidate
 from negotiator.planning.values.snapshot import PRIORITY_ATTRIBUTES, Request
@@ -46,22 +48,29 @@ class Significant:
 
     def __init__(self) -> None:
         self.for_all = ""
+        self.of_run_time: Sequence[str] = ()
+        """Set only while held room is open to backfill: each declared bound makes an autocluster of its own."""
         self._with_priorities: set[str] = set()
 
     def at(self, address: str) -> str:
-        if address in self._with_priorities:
-            return _joined([*self.for_all.split(","), *PRIORITY_ATTRIBUTES])
-        return self.for_all
+        further = [*self.of_run_time, *(PRIORITY_ATTRIBUTES if address in self._with_priorities else ())]
+        return _joined([*self.for_all.split(","), *further]) if further else self.for_all
 
     def note(self, address: str, requests: Sequence[Request]) -> bool:
         """Takes in some requests of one queue. Gives whether the schedd's attributes have changed."""
         if address in self._with_priorities or len({each.ad.text("ConcurrencyLimits") for each in requests}) < 2:
             return False
+        before = self.at(address)
         self._with_priorities.add(address)
-        return self.at(address) != self.for_all
+        return self.at(address) != before
 
     def retain(self, addresses: Iterable[str]) -> None:
         self._with_priorities.intersection_update(addresses)
+
+
+def attributes_of(expression: str) -> list[str]:
+    """Those that an expression over a job reads."""
+    return sorted({each.spelling for each in summarize(expression).references if each.name != CURRENT_TIME})
 
 
 def _joined(names: Iterable[str]) -> str:

@@ -23,7 +23,8 @@ class FakeCollector:
         self.before_answer = lambda command: None
         self._clock, self._submitters, self._sequence = clock, submitters, 0
         self._server = CommandServer(security())
-        for command in (Command.QUERY_STARTD_ADS, Command.QUERY_STARTD_PVT_ADS, Command.QUERY_MULTIPLE_PVT_ADS):
+        slot_queries = Command.QUERY_STARTD_ADS, Command.QUERY_STARTD_PVT_ADS
+        for command in (*slot_queries, Command.QUERY_MULTIPLE_PVT_ADS, Command.QUERY_SCHEDD_ADS):
             self._server.register(command, Level.READ, partial(self._answer, command))
         self._server.listen(bind_tcp("127.0.0.1"))
         self.address = self._server.address
@@ -56,6 +57,8 @@ class FakeCollector:
         await stream.send(*(value for ad in ads for value in (1, ad)), 0)
 
     def _table(self, command):
+        if command == Command.QUERY_SCHEDD_ADS:
+            return []
         if command == Command.QUERY_MULTIPLE_PVT_ADS:
             return [*self.extra_submitters, *self._submitters()]
         return [

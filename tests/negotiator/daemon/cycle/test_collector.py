@@ -29,7 +29,7 @@ def test_a_warm_cycle_fetches_only_the_ads_that_changed(pool):
     pool.add_slots(10, Start="false")
     pool.submit("a")
     pool.cycle()
-    pool.wait(60)
+    pool.wait(20)
     change(pool, FIRST, Start="true")
     pool.collector.whole_ads_sent.clear()
 
@@ -59,9 +59,9 @@ def test_a_change_within_the_same_second_is_seen(pool, numbered):
 def test_a_warm_cycle_fetches_only_the_claim_ids_that_may_have_changed(pool):
     pool.add_slots(10)
     pool.cycle()
-    pool.wait(60)
+    pool.wait(20)
     pool.cycle()
-    pool.wait(60)
+    pool.wait(20)
     pool.machines[FIRST].claims_asked += 1
     pool.advertise(FIRST)
     pool.submit("a", 10)

@@ -41,7 +41,7 @@ def test_while_jobs_wait_in_a_quiet_pool_only_the_collector_is_asked_and_seldom(
     pool.add_slots(1)
     pool.submit("a", 5)
     pool.cycle()
-    pool.live(60)
+    pool.live(125)
     queries, conversations = count_queries(pool), len(pool.schedds[1].headers)
 
     pool.live(60)

@@ -44,7 +44,7 @@ class WiredPool(ModelPool):
             self.clock, lambda: [ad for schedd in self.schedds.values() for ad in schedd.submitter_ads()]
         )
         self._client = client()
-        self._runner = CycleRunner(self._client, self.accountant, "test", self.refills.append)
+        self._runner = CycleRunner(self._client, self.accountant, "test", self.refills.append, lambda: None)
 
     async def close(self):
         await self._runner.close()
