@@ -1,6 +1,7 @@
 """Puts the commands together. Only the one that is called is loaded, because each needs other large libraries."""
 
 import io
+import keyword
 import signal
 import sys
 from collections.abc import Sequence
@@ -19,6 +20,8 @@ COMMANDS = {
     "demo": "Start a throwaway pool, run several users' jobs, and show who got what.",
     "ab": "Run a scenario on stock's negotiator and on ours, side by side.",
     "simulate": "Run a scenario on a pool in memory, over days if need be.",
+    "import": "Make a scenario of a real pool's machines, policy and job history.",
+    "shadow": "Watch a pool, change nothing, and hold it against this negotiator's promises.",
     "check-config": "Check a configuration, and show its group tree.",
     "why": "Say why a job is idle, or why it got its slot.",
     "status": "Show the last cycle for each group and submitter.",
@@ -38,7 +41,7 @@ def _application(arguments: Sequence[str]) -> typer.Typer:
     )
     called = next((argument for argument in arguments if not argument.startswith("-")), None)
     for command, summary in COMMANDS.items():
-        name = command.replace("-", "_")
+        name = command.replace("-", "_") + "_" * keyword.iskeyword(command)
         function = getattr(import_module(f"negotiator.cli.{name}"), name) if command == called else _only_listed
         app.command(command, short_help=summary)(function)
     return app

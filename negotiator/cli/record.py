@@ -9,14 +9,25 @@ from typing import Annotated
 
 import typer
 
-from negotiator.cli.pool_client import USUAL_TIMEOUT, NegotiatorOption, PoolClient, PoolOption, TimeoutOption
-from negotiator.cli.survey import Survey, survey
-from negotiator.cli.terminal import NOT_MET, JsonOption, out, print_json, progress, warn
+from negotiator.cli.terminal import (
+    NOT_MET,
+    USUAL_TIMEOUT,
+    JsonOption,
+    NegotiatorOption,
+    PoolOption,
+    TimeoutOption,
+    out,
+    print_json,
+    progress,
+    warn,
+)
 from negotiator.insight.recording import writer
 from negotiator.insight.recording.format import MOST_BYTES, VERSION
 from negotiator.insight.recording.knobs import policy_knobs
 from negotiator.insight.recording.reader import RecordingError
 from negotiator.lab.progress import Progress
+from negotiator.survey.client import PoolClient
+from negotiator.survey.surveyor import Survey, Surveyor
 from protocol.commands import Command
 
 
@@ -40,8 +51,8 @@ def record(
     if output.exists() and not output.is_file():
         raise typer.BadParameter(f"{output} is not a regular file")
     with progress() as tell:
-        pool_client = PoolClient(pool, timeout)
-        surveyed = asyncio.run(survey(pool_client, negotiator, tell)) if from_pool else None
+        pool_client = PoolClient(pool, timeout, warn)
+        surveyed = asyncio.run(Surveyor(pool_client, negotiator, tell).survey()) if from_pool else None
         size = asyncio.run(_save(_written(surveyed) if surveyed else _received(pool_client, negotiator), output, tell))
     failures = surveyed.failures if surveyed else []
     for failure in failures:

@@ -48,13 +48,17 @@ def conclude(reports: list[Report], *, as_json: bool, html: Path | None, as_list
         if as_list:
             print_table(overview(reports))
     if html:
-        try:
-            html.write_text(render(reports), encoding="utf-8")
-        except OSError as error:
-            raise LabError(f"cannot write {html}: {error.strerror}") from None
-        complain(f"Wrote {html}")
-    if not all(report.met for report in reports):
+        write_report(html, render(reports))
+    if any(report.has_failed for report in reports):
         raise typer.Exit(NOT_MET)
+
+
+def write_report(file: Path, html: str) -> None:
+    try:
+        file.write_text(html, encoding="utf-8")
+    except OSError as error:
+        raise LabError(f"cannot write {file}: {error.strerror}") from None
+    complain(f"Wrote {file}")
 
 
 def print_report(report: Report) -> None:
@@ -62,6 +66,8 @@ def print_report(report: Report) -> None:
     out.print(" ".join(report.scenario.description.split()))
     for table in report.tables():
         print_table(table)
+    for note in report.notes:
+        out.print(note, soft_wrap=True)
 
 
 def print_table(table: Table) -> None:

@@ -4,10 +4,20 @@ import asyncio
 from dataclasses import asdict
 
 from negotiator.cli.answers import print_tables
-from negotiator.cli.pool_client import USUAL_TIMEOUT, NegotiatorOption, PoolClient, PoolOption, TimeoutOption
-from negotiator.cli.terminal import JsonOption, err, out, print_json
+from negotiator.cli.terminal import (
+    USUAL_TIMEOUT,
+    JsonOption,
+    NegotiatorOption,
+    PoolOption,
+    TimeoutOption,
+    err,
+    out,
+    print_json,
+    warn,
+)
 from negotiator.insight.answers import Status
 from negotiator.insight.tables import cycle_line, status_tables
+from negotiator.survey.client import PoolClient
 from protocol.commands import Command
 
 
@@ -22,7 +32,7 @@ def status(
     Amounts are in slot weight, and waiting is in jobs. Exits with 2 if the negotiator could not be asked.
     """
     with err.status("Asking the negotiator"):
-        answer = asyncio.run(_ask(PoolClient(pool, timeout), negotiator))
+        answer = asyncio.run(_ask(PoolClient(pool, timeout, warn), negotiator))
     if as_json:
         print_json(asdict(answer))
     else:

@@ -36,6 +36,16 @@ ReleaseOption = Annotated[
         "By default $NEGOTIATOR_HTCONDOR, then what is installed, then `sid`.",
     ),
 ]
+PoolOption = Annotated[
+    str | None,
+    typer.Option("--pool", "-pool", metavar="HOST[:PORT]", help="The pool's collector. By default COLLECTOR_HOST."),
+]
+NegotiatorOption = Annotated[
+    str | None,
+    typer.Option("--negotiator", "-negotiator", metavar="NAME", help="Which negotiator, if the pool has several."),
+]
+TimeoutOption = Annotated[float, typer.Option(min=1, metavar="SECONDS", help="How long a daemon may stay silent.")]
+USUAL_TIMEOUT = 120.0
 
 
 def print_json(value: object) -> None:

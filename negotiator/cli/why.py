@@ -7,8 +7,17 @@ from typing import Annotated
 import typer
 
 from negotiator.cli.answers import print_tables
-from negotiator.cli.pool_client import USUAL_TIMEOUT, Daemon, NegotiatorOption, PoolClient, PoolOption, TimeoutOption
-from negotiator.cli.terminal import JsonOption, err, out, print_json
+from negotiator.cli.terminal import (
+    USUAL_TIMEOUT,
+    JsonOption,
+    NegotiatorOption,
+    PoolOption,
+    TimeoutOption,
+    err,
+    out,
+    print_json,
+    warn,
+)
 from negotiator.daemon.insight.job_search import find_job
 from negotiator.daemon.insight.wire import encode_question
 from negotiator.insight.answers import Explanation
@@ -17,6 +26,7 @@ from negotiator.insight.jobs import Job, parse_job_id
 from negotiator.insight.questions import AboutGroup, AboutSubmitter, Question
 from negotiator.insight.tables import explanation_tables, headline, summary_lines
 from negotiator.planning.values.snapshot import JobId
+from negotiator.survey.client import Daemon, PoolClient
 from protocol.commands import Command
 
 
@@ -46,7 +56,9 @@ def why(
     """
     question = _question(job, submitter, group, schedd)
     with err.status("Asking the negotiator"):
-        explanation = asyncio.run(_explain(PoolClient(pool, timeout), negotiator, question, may_be_local=not pool))
+        explanation = asyncio.run(
+            _explain(PoolClient(pool, timeout, warn), negotiator, question, may_be_local=not pool)
+        )
     if as_json:
         return print_json(asdict(explanation))
     out.print(headline(explanation), style="bold", soft_wrap=True)

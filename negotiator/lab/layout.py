@@ -1,7 +1,7 @@
 """The HTCondor configuration of a throwaway pool."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
@@ -23,6 +23,14 @@ class Slots:
     cpus: int = 1
     partitionable: bool = False
     startd: int = 1
+    memory: int | None = None
+    gpus: int = 0
+    attributes: Mapping[str, str] = field(default_factory=dict)
+    """Expressions that each slot advertises."""
+
+    @property
+    def megabytes(self) -> int:
+        return self.memory or self.cpus * MEMORY_PER_CPU
 
 
 def static(count: int, cpus: int = 1, startd: int = 1) -> Slots:
@@ -149,7 +157,7 @@ def daemons_config(slots: Sequence[Slots], schedds: int) -> str:
         lines += _own_knobs("SCHEDD", name, [f"SCHEDD_NAME = {schedd_name(number)}"])
     for number in startds:
         names.append(name := daemon_name("STARTD", number))
-        knobs = slot_knobs([kind for kind in slots if kind.startd == number])
+        knobs = slot_knobs([kind for kind in slots if kind.startd == number], slots)
         lines += _own_knobs("STARTD", name, [f"STARTD_NAME = node{number}@localhost", *knobs])
     return "\n".join(["", f"DAEMON_LIST = {', '.join(names)}", *lines, ""])
 
@@ -161,16 +169,24 @@ def folders(slots: Sequence[Slots], schedds: int) -> list[str]:
     return ["log", "spool", "execute", "lock", "passwords", "tokens", *further]
 
 
-def slot_knobs(slots: Sequence[Slots]) -> list[str]:
-    """What makes one startd offer exactly these slots, whatever the machine really has."""
-    cpus = sum(kind.count * kind.cpus for kind in slots)
-    knobs = [f"NUM_CPUS = {cpus}", f"MEMORY = {cpus * MEMORY_PER_CPU}"]
+def slot_knobs(slots: Sequence[Slots], whole_pool: Sequence[Slots] = ()) -> list[str]:
+    """What makes one startd offer exactly these slots, whatever the machine really has.
+
+    Startds that share a configuration inherit the first one's knobs, so each states what any of `whole_pool` sets.
+    """
+    cpus, gpus = sum(kind.count * kind.cpus for kind in slots), sum(kind.count * kind.gpus for kind in slots)
+    knobs = [f"NUM_CPUS = {cpus}", f"MEMORY = {sum(kind.count * kind.megabytes for kind in slots)}"]
+    if any(kind.gpus for kind in (*slots, *whole_pool)):
+        knobs.append(f"MACHINE_RESOURCE_GPUs = {' '.join(f'GPU-{number}' for number in range(gpus)) or 0}")
     for number, kind in enumerate(slots, 1):
         knobs += [
-            f"SLOT_TYPE_{number} = cpus={kind.cpus}, memory={kind.cpus * MEMORY_PER_CPU}",
+            f"SLOT_TYPE_{number} = cpus={kind.cpus}, memory={kind.megabytes}" + f", gpus={kind.gpus}" * bool(gpus),
             f"SLOT_TYPE_{number}_PARTITIONABLE = {kind.partitionable}",
             f"NUM_SLOTS_TYPE_{number} = {kind.count}",
         ]
+        if any(each.attributes for each in (*slots, *whole_pool)):
+            knobs.append(f"SLOT_TYPE_{number}_STARTD_ATTRS = {' '.join(kind.attributes)}")
+            knobs += [f"SLOT_TYPE_{number}_{name} = {text}" for name, text in kind.attributes.items()]
     return knobs
 
 

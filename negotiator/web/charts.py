@@ -57,7 +57,7 @@ class Chart:
         return [(datetime.fromtimestamp(time).strftime(layout), self._x(time)) for time in times]
 
     def path(self, values: Sequence[float]) -> str:
-        top, ends = self.top, [*self.times[1:], self.end]
+        top, ends = self.top, [*self.times[1:], self.times[-1] if self.time_label else self.end]
         steps = (f"V{self._y(value, top)}H{self._x(end)}" for value, end in zip(values, ends, strict=True))
         return f"M0 {self._y(values[0], top)}{''.join(steps)}"
 

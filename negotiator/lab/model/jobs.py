@@ -1,13 +1,16 @@
 """Modelled jobs, and the requests that a schedd makes of them."""
 
-from bisect import insort
+from bisect import bisect_left, insort
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import groupby, islice
 
 from negotiator.planning.values.snapshot import PRIORITY_ATTRIBUTES, JobId, Queue, Request
 from protocol.ad import Ad
+
+_Order = tuple[tuple[int, ...], int]
+_FIRST_PAGE, _MOST_OFFERED, _MOST_LOOKED_AT = 20, 40, 2000
 
 
 @dataclass(slots=True, eq=False)
@@ -19,59 +22,104 @@ class Job:
     seconds: float
 
     @property
-    def order(self) -> tuple[tuple[int, ...], JobId]:
-        return tuple(-(self.ad.integer(name) or 0) for name in PRIORITY_ATTRIBUTES), self.id
+    def order(self) -> _Order:
+        """Of its cluster."""
+        return tuple(-(self.ad.integer(name) or 0) for name in PRIORITY_ATTRIBUTES), self.id.cluster
+
+
+@dataclass(slots=True, eq=False)
+class _Cluster:
+    order: _Order
+    autocluster: int
+    jobs: list[Job]
+    """The next stands last."""
 
 
 class IdleJobs:
     """Every queue's idle jobs. A cycle's work grows with the number of clusters, not of jobs."""
 
     def __init__(self) -> None:
-        self._clusters: dict[Queue, dict[int, list[Job]]] = defaultdict(dict)
-        """A cluster's next job stands last."""
+        self._queues: dict[Queue, list[_Cluster]] = defaultdict(list)
+        """In the schedd's order."""
+        self._clusters: dict[int, _Cluster] = {}
         self._autoclusters: dict[tuple[tuple[str, ...], ...], int] = {}
 
     def __iter__(self) -> Iterator[Job]:
-        return (job for queue in self._clusters for jobs in self._in_order(queue) for job in reversed(jobs))
+        return (job for clusters in self._queues.values() for each in clusters for job in reversed(each.jobs))
 
     def __bool__(self) -> bool:
-        return any(self._clusters.values())
+        return bool(self._clusters)
 
     def first_of(self, queue: Queue, autocluster: int) -> Job | None:
-        return next((job for job in self.heads(queue) if self.autocluster(job) == autocluster), None)
+        return next((each.jobs[-1] for each in self._queues.get(queue, ()) if each.autocluster == autocluster), None)
 
     def add(self, job: Job) -> None:
-        insort(self._clusters[job.queue].setdefault(job.id.cluster, []), job, key=lambda job: -job.id.proc)
+        if cluster := self._clusters.get(job.id.cluster):
+            insort(cluster.jobs, job, key=lambda job: -job.id.proc)
+        else:
+            self.add_cluster([job])
 
     def add_cluster(self, jobs: Iterable[Job]) -> None:
         if backwards := sorted(jobs, key=lambda job: -job.id.proc):
-            self._clusters[backwards[0].queue][backwards[0].id.cluster] = backwards
+            job = backwards[0]
+            cluster = self._clusters[job.id.cluster] = _Cluster(job.order, self.autocluster(job), backwards)
+            insort(self._queues[job.queue], cluster, key=lambda each: each.order)
 
     def take(self, head: Job) -> None:
         """Remove one of `heads`."""
-        clusters = self._clusters[head.queue]
-        clusters[head.id.cluster].pop()
-        if not clusters[head.id.cluster]:
-            del clusters[head.id.cluster]
+        if len(jobs := self._clusters[head.id.cluster].jobs) > 1:
+            jobs.pop()
+        else:
+            self.take_cluster(head.id.cluster)
 
-    def take_cluster(self, cluster: int) -> list[Job]:
-        return [job for clusters in self._clusters.values() for job in clusters.pop(cluster, ())]
+    def take_cluster(self, number: int) -> list[Job]:
+        if not (cluster := self._clusters.pop(number, None)):
+            return []
+        clusters = self._queues[queue := cluster.jobs[0].queue]
+        del clusters[bisect_left(clusters, cluster.order, key=lambda each: each.order)]
+        if not clusters:
+            del self._queues[queue]
+        return cluster.jobs
 
     def heads(self, queue: Queue) -> Iterator[Job]:
         """The next job of each cluster, in the schedd's order."""
-        return (jobs[-1] for jobs in self._in_order(queue))
+        return (each.jobs[-1] for each in self._queues.get(queue, ()))
+
+    def kinds(self, queue: Queue) -> Iterator[Job]:
+        """The next job of each autocluster, in the schedd's order."""
+        seen = set()
+        for cluster in self._queues.get(queue, ()):
+            if cluster.autocluster not in seen:
+                seen.add(cluster.autocluster)
+                yield cluster.jobs[-1]
 
     def autocluster(self, job: Job) -> int:
         return self._autoclusters.setdefault((job.ad.names, job.ad.texts), len(self._autoclusters) + 1)
 
-    def requests(self) -> Iterator[Request]:
-        for queue in self._clusters:
-            runs = groupby(self._in_order(queue), key=lambda jobs: self.autocluster(jobs[-1]))
-            for position, (autocluster, run) in enumerate(runs):
-                clusters = list(run)
-                first, count = clusters[0][-1], sum(map(len, clusters))
-                ids = Ad.of(ClusterId=first.id.cluster, ProcId=first.id.proc, AutoClusterId=autocluster)
-                yield Request.read(queue, position, first.ad.updated({**ids, "_condor_RESOURCE_COUNT": str(count)}))
+    def requests(self, in_pages: bool = False) -> Iterator[Request]:
+        """With `in_pages`, as much as the daemon would know: each queue's first runs, and then its further kinds."""
+        for queue, clusters in self._queues.items():
+            runs = _runs(clusters[:_MOST_LOOKED_AT] if in_pages else clusters)
+            for position, (first, count) in enumerate(_paged(runs) if in_pages else runs):
+                job = first.jobs[-1]
+                ids = {"ClusterId": job.id.cluster, "ProcId": job.id.proc, "AutoClusterId": first.autocluster}
+                yield Request.read(queue, position, job.ad.updated(Ad.of(ids, _condor_RESOURCE_COUNT=count)))
 
-    def _in_order(self, queue: Queue) -> list[list[Job]]:
-        return sorted(self._clusters[queue].values(), key=lambda jobs: jobs[-1].order)
+
+def _runs(clusters: Iterable[_Cluster]) -> Iterator[tuple[_Cluster, int]]:
+    for _, run in groupby(clusters, key=lambda each: each.autocluster):
+        alike = list(run)
+        yield alike[0], sum(len(each.jobs) for each in alike)
+
+
+def _paged(runs: Iterator[tuple[_Cluster, int]]) -> list[tuple[_Cluster, int]]:
+    """The jobs behind the first page are counted into the last run of their kind."""
+    offered = list(islice(runs, _FIRST_PAGE))
+    last = {first.autocluster: at for at, (first, _) in enumerate(offered)}
+    for first, count in runs:
+        if (at := last.get(first.autocluster)) is not None:
+            offered[at] = offered[at][0], offered[at][1] + count
+        elif len(offered) < _MOST_OFFERED:
+            last[first.autocluster] = len(offered)
+            offered.append((first, count))
+    return offered

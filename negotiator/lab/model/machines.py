@@ -29,7 +29,8 @@ class Tenant:
     job_began: float
     is_idle: bool = False
     advertised: Ad | None = field(default=None, init=False)
-    """Kept from plan to plan."""
+    declared: tuple[tuple[str, str], float] | None = field(default=None, init=False)
+    """Its ad, and its entry among the running jobs' bounds. Both are kept from plan to plan."""
 
     @property
     def job_ends(self) -> float:
@@ -111,7 +112,9 @@ class Machine:
             yield vacant.updated(heard)
         for tenant in self.tenants:
             tenant.advertised = tenant.advertised or claimed(tenant, "Idle" if tenant.is_idle else "Busy")
-            yield tenant.advertised.updated(heard | {"TotalJobRunTime": str(max(0, int(now - tenant.job_began)))})
+            ran = max(0, int(now - tenant.job_began))
+            retirement = max(0, (self.ad.integer("MaxJobRetirementTime") or 0) - ran)
+            yield tenant.advertised.updated({**heard, **Ad.of(TotalJobRunTime=ran, RetirementTimeRemaining=retirement)})
 
     def _resources(self) -> list[str]:
         return [name for name in _QUANTA if name in self.ad]

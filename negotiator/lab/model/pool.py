@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cache
+from itertools import groupby
 
 from negotiator.accounting.ledger import Ledger
 from negotiator.config.accounting import rules_from
@@ -26,6 +26,9 @@ from negotiator.planning.values.slots import Slot, SlotKey, read_slot
 from negotiator.planning.values.snapshot import JobId, Queue, Snapshot
 from protocol.ad import Ad
 
+_AMPLE = 10**6
+_PLAIN_JOB = Ad.of(RequestCpus=1, RequestMemory=128, JobPrio=0, Requirements=True, WantPslotPreemption=True)
+
 
 class ModelPool:
     """The negotiator acts only when `cycle` or `refill` is called."""
@@ -39,6 +42,11 @@ class ModelPool:
         self.idle, self.finished = self.schedds_model.idle, self.schedds_model.finished
         self.snapshot: Snapshot | None = None
         """The last cycle's inputs."""
+        self.plan: Plan | None = None
+        """The last cycle's."""
+        self.is_coarse = False
+        """For long runs. One plan then stands for many refills, so a slot takes any number of matches at once. Only
+        machines whose claims have changed send new ads, and queues are offered in pages."""
         self.surprises: list[str] = []
         self.matchmaker = Matchmaker(Ledger(rules_from(config, policy_from(config).groups)))
         self.reconfigure(config)
@@ -79,8 +87,7 @@ class ModelPool:
         """Queue jobs for submitter `[group.]user`; `attributes` are expressions. Gives the cluster."""
         self._clusters += 1
         queue = Queue(f"{user}@{DOMAIN}", f"schedd{schedd}", f"<schedd{schedd}>")
-        ad = Ad.of(RequestCpus=1, RequestMemory=128, JobPrio=0, Requirements=True, WantPslotPreemption=True)
-        ad = ad.updated(attributes)
+        ad = _PLAIN_JOB.updated(attributes)
         lengths = seconds if isinstance(seconds, list) else [seconds] * count
         self.idle.add_cluster(Job(JobId(self._clusters, proc), queue, ad, lengths[proc]) for proc in range(count))
         return self._clusters
@@ -120,11 +127,14 @@ class ModelPool:
 
         With `follow_up`, the grants that must wait for a new claim id are delivered too, as if that took no time.
         """
-        if not collector_lags:
+        if self.is_coarse and self._slots:
+            self._advertise(list(self.schedds_model.changed))
+        elif not collector_lags:
             self._slots = {}
             self._advertise(self.machines.values())
         self.matchmaker.update_priorities(self.now)
         self.snapshot, first = self._negotiate(self.policy)
+        self.plan = first
         while follow_up and self._has_later_grants and self.schedds_model.changed and not collector_lags:
             self.refill()
         return first
@@ -162,9 +172,10 @@ class ModelPool:
         return snapshot, plan
 
     def _take_snapshot(self) -> Snapshot:
-        matchmaker, requests = self.matchmaker, list(self.idle.requests())
+        matchmaker, requests = self.matchmaker, list(self.idle.requests(in_pages=self.is_coarse))
+        offered = {queue: list(own) for queue, own in groupby(requests, lambda each: each.queue)}
         for queue in {flight.kind.queue for flight in matchmaker.in_flight.flights}:
-            matchmaker.in_flight.listed(queue, [each for each in requests if each.queue == queue], self.now)
+            matchmaker.in_flight.listed(queue, offered.get(queue, ()), self.now)
         renewed = {key for key, spent in self._spent_ids.items() if self._advertised_ids.get(key) != spent}
         slots = [slot for each in self._slots.values() for slot in each]
         findings = matchmaker.observe(slots, renewed, self.now, self.settings.patience, self.policy.weighing)
@@ -172,18 +183,20 @@ class ModelPool:
         matchmaker.reservations.run_times = self._run_times() if matchmaker.reservations.current else {}
         pending = {flight.key for flight in matchmaker.in_flight.flights if flight.acknowledged}
         self._spent_ids = {key: spent for key, spent in self._spent_ids.items() if key in pending}
-        return matchmaker.snapshot(requests, dict.fromkeys(self._spent_ids.keys() - renewed, 0), self.now)
+        claim_ids = {key: _AMPLE for key, each in self.machines.items() if self.is_coarse and each.partitionable}
+        return matchmaker.snapshot(requests, claim_ids | dict.fromkeys(self._spent_ids.keys() - renewed, 0), self.now)
 
     def _run_times(self) -> RunTimes:
         """What the daemon asks the schedds while room is held."""
         expression = self.policy.reserving.run_time or "undefined"
-        declared = cache(lambda job: evaluate(expression, job.ad))
-        examples: dict[int, Job] = {}
-        return {
-            (tenant.slot.string("Name") or "", str(tenant.job.id)): seconds
-            for tenant in self.tenants()
-            if isinstance(seconds := declared(examples.setdefault(id(tenant.job.ad), tenant.job)), int | float)
-        }
+        for tenant in self.tenants():
+            if tenant.declared is None:
+                seconds = evaluate(expression, tenant.job.ad)
+                tenant.declared = (
+                    (tenant.slot.string("Name") or "", str(tenant.job.id)),
+                    seconds if isinstance(seconds, int | float) else 0,
+                )
+        return dict(tenant.declared for tenant in self.tenants() if tenant.declared)
 
     def deliver(self, matches: Sequence[Match]) -> None:
         """A schedd has read all its matches before the first leftovers come back."""

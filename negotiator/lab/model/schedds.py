@@ -63,7 +63,8 @@ class Schedds:
         """The job that a schedd picks by itself for a slot."""
         if self.obeys_restrictions and _RESTRICTION in slot and evaluate(_RESTRICTION, slot, now=int(now)) is True:
             return None
-        return self.first_idle(queue, lambda job: limits_of(job, slot) == limits and matches(job, slot, int(now)))
+        suitable = (job for job in self.idle.kinds(queue) if limits_of(job, slot) == limits)
+        return next((job for job in suitable if matches(job, slot, int(now))), None)
 
     def claim(self, machine: Machine, job: Job, match: Ad, now: int, victims: Collection[SlotKey] = ()) -> bool:
         """Acts on a match's ad. A claimed slot's tenant makes way, as do the dynamic slots in `victims`."""

@@ -14,7 +14,7 @@ from negotiator.lab.scenarios.means import mean_held
 from negotiator.lab.scenarios.timeline import Batch, Run, Timeline, peak
 from negotiator.matching.single.evaluate import evaluate
 from negotiator.planning.values.limits import units
-from negotiator.shares.amounts import Amount, exact
+from negotiator.shares.amounts import Amount, exact, shown
 from negotiator.shares.entitlements import Party, ShareNode, entitlements, priority_weights
 from negotiator.shares.groups import Group
 from negotiator.shares.quotas import quotas
@@ -46,9 +46,12 @@ class Fairness:
     def __init__(self, scenario: Scenario, config: Config) -> None:
         self._policy = policy = policy_from(config)
         self._accounts = {name: scenario.accounts.get(name, Account()) for name in scenario.submitters}
+        self._members: dict[str, list[str]] = defaultdict(list)
+        for name in self._accounts:
+            self._members[policy.groups.group_of(name).name].append(name)
         one_core = Ad.of(Cpus=1, Memory=MEMORY_PER_CPU)
         self._core_weight = exact(evaluate(policy.weighing.expression, one_core, None)) or 1
-        self._pool_size = Fraction(scenario.cores * self._core_weight)
+        self._pool_size, self._kinds = Fraction(scenario.cores * self._core_weight), scenario.slots
         self._quotas = quotas(policy.groups, self._pool_size, policy.oversubscribe)
         default = float(config.fraction("DEFAULT_PRIO_FACTOR") or 1)
         factors = [account.factor or default for account in self._accounts.values()]
@@ -68,23 +71,43 @@ class Fairness:
         """Each cap under which a job ran. Its peak counts from the last change of configuration."""
         holdings: dict[tuple[str, Amount], list[tuple[Run, float]]] = {}
         for run in timeline.runs:
-            for name, cap, held in self._caps_on(run):
+            for name, cap, held in self._caps_on(run.batch, run.cpus):
                 holdings.setdefault((name, cap), []).append((run, float(held)))
         return [
             CapUse(name, float(cap), peak(held, timeline.reconfigured), mean_held(held, timeline.window))
             for (name, cap), held in holdings.items()
         ]
 
-    def _caps_on(self, run: Run) -> Iterator[tuple[str, Amount, Amount]]:
-        """The name and size of each cap, and how much of it the run holds."""
-        submitter, weight = run.batch.submitter, run.cpus * self._core_weight
+    def why_never(self, batch: Batch) -> str | None:
+        """If its jobs are too large for every slot, or for a cap."""
+        step = batch.step
+        memory = step.memory or 0
+        if not any(
+            k.cpus >= step.cpus and k.gpus >= step.gpus and (k.memory or k.cpus * MEMORY_PER_CPU) >= memory
+            for k in self._kinds
+        ):
+            wishes = [
+                f"{step.cpus} cores",
+                f"{memory} MB of memory" * bool(memory),
+                f"{step.gpus} GPUs" * bool(step.gpus),
+            ]
+            return f"no slot has {' and '.join(filter(None, wishes))}"
+        too_small = (each for each in self._caps_on(batch, step.cpus) if each[2] > each[1])
+        return next(
+            (f"it needs {shown(held)} of the {name}, which is {shown(cap)}" for name, cap, held in too_small), None
+        )
+
+    def _caps_on(self, batch: Batch, cpus: int) -> Iterator[tuple[str, Amount, Amount]]:
+        """The name and size of each cap, and how much of it one job holds. Quotas within a class are left out."""
+        submitter, weight = batch.submitter, cpus * self._core_weight
         lineage = self.groups_of(submitter)
         for group in lineage:
-            if not group.accept_surplus and not lineage[0].autoregroup:
+            is_pool_wide = group.static_quota is not None or not self._policy.weighing.class_expression
+            if is_pool_wide and not group.accept_surplus and not lineage[0].autoregroup:
                 yield f"quota of {group.name}", self._quotas[group.name].subtree, weight
         if (ceiling := self._accounts[submitter].ceiling) is not None:
             yield f"ceiling of {submitter}", ceiling, weight
-        for limit, amount in units(run.batch.step.limits).items():
+        for limit, amount in units(batch.step.limits).items():
             yield f"limit {limit}", self._policy.capacities.of(limit), amount
 
     def _demand(self, unfinished: Mapping[Batch, int]) -> dict[str, Amount]:
@@ -93,7 +116,9 @@ class Fairness:
         free = self._limit_shares(unfinished)
         for batch, count in unfinished.items():
             needs = {(batch.submitter, limit): amount for limit, amount in units(batch.step.limits).items()}
-            jobs = min([Fraction(count), *(Fraction(free[key]) / amount for key, amount in needs.items())])
+            jobs: Amount = count
+            for key, amount in needs.items():
+                jobs = min(jobs, Fraction(free[key]) / amount)
             for key, amount in needs.items():
                 free[key] -= jobs * amount
             cores[batch.submitter] += jobs * batch.step.cpus
@@ -120,12 +145,10 @@ class Fairness:
         cap = None if group.accept_surplus or group.autoregroup else quota.subtree
         node = ShareNode(Party("group", group.name), quota.subtree, quota.subtree, cap)
         members = node.adopt(ShareNode(Party("members", group.name), quota.own, quota.own))
-        for name, account in self._accounts.items():
-            if tree.group_of(name) == group:
-                party, floor = Party("submitter", name), account.floor or 0
-                members.adopt(
-                    ShareNode(party, self._weights[name], cap=account.ceiling, floor=floor, wanted=demand[name])
-                )
+        for name in self._members[group.name]:
+            party, account = Party("submitter", name), self._accounts[name]
+            floor = account.floor or 0
+            members.adopt(ShareNode(party, self._weights[name], cap=account.ceiling, floor=floor, wanted=demand[name]))
         for child in tree.children(group):
             node.adopt(self._claimant(child, demand))
         return node

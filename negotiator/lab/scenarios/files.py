@@ -21,11 +21,11 @@ from negotiator.lab.scenarios.format import (
     Wait,
     selects,
 )
+from negotiator.lab.scenarios.table import MOST_JOBS, read_table
 
 SHIPPED = ("refused-claim", "zero-share", "group-quota", "job-priority", "extra-spin", "wide-jobs")
 SHIPPED_FOLDER = Path(__file__).with_name("shipped")
 LARGEST_FILE = 1 << 20
-MOST_JOBS = 1_000_000
 
 
 def find_scenario(name: str) -> Scenario:
@@ -44,6 +44,8 @@ def read_scenario(file: Path) -> Scenario:
         if len(text) > LARGEST_FILE:
             raise LabError(f"{file}: a scenario may have {LARGEST_FILE} characters at most")
         scenario = Scenario.model_validate({"file": file} | _tables(text))
+        if scenario.jobs:
+            scenario = scenario.with_table(read_table(file.parent / scenario.jobs))
         mistakes = list(_cross_check(scenario))
     except ValidationError as invalid:
         mistakes = [_describe(error) for error in invalid.errors()]
@@ -104,10 +106,10 @@ def _keys(table: type[Table]) -> Iterator[str]:
 
 def _cross_check(scenario: Scenario) -> Iterator[str]:
     """Mistakes that no single value shows: a name that stands for nothing would make a check pass or hang."""
-    if not 0 < sum(step.count * step.submitters for step in scenario.submissions) <= MOST_JOBS:
+    if not 0 < len(scenario.table) + sum(step.count * step.submitters for step in scenario.submissions) <= MOST_JOBS:
         yield f"step: a scenario must submit between 1 and {MOST_JOBS} jobs"
         return
-    submitted: set[tuple[str, str | None]] = set()
+    submitted: set[tuple[str, str | None]] = {(job.submitter, None) for job in scenario.table}
     dags: set[tuple[str, str | None]] = set()
     negotiator = "on"
 
@@ -129,6 +131,8 @@ def _cross_check(scenario: Scenario) -> Iterator[str]:
             case Submit():
                 submitted |= {(user, step.name) for user in step.users}
                 dags |= {(user, step.name) for user in step.users if step.dag}
+                if step.dag and step.per_hour:
+                    yield f"step[{number}].per_hour: a DAG's nodes all arrive at once"
                 if step.dag and step.schedd != 1:
                     yield f"step[{number}].schedd: a DAG runs on the first schedd"
             case SwitchNegotiator():

@@ -2,12 +2,12 @@
 
 import math
 import random
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Discriminator, Field, Tag
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Discriminator, Field, PrivateAttr, Tag
 
 from negotiator.lab.layout import Security, Timing
 
@@ -89,6 +89,7 @@ def _one_word(text: str) -> str:
 _UNQUOTED = BeforeValidator(lambda table: _dotted(table, 0))
 Line = Annotated[str, AfterValidator(_one_line)]
 Name = Annotated[str, AfterValidator(_one_word)]
+Attribute = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
 Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Count = Annotated[int, Field(ge=1, le=100_000)]
 Amount = Annotated[Range, BeforeValidator(_range)]
@@ -105,6 +106,9 @@ class SlotKind(Table):
     cpus: Count = 1
     partitionable: bool = False
     startd: int = Field(default=1, ge=1, le=100)
+    memory: int | None = Field(default=None, ge=1, le=10**9)
+    gpus: int = Field(default=0, ge=0, le=1000)
+    attributes: dict[Attribute, Annotated[Line, BeforeValidator(_as_text)]] = {}
 
 
 class Account(Table):
@@ -137,6 +141,10 @@ class Conditions(Table):
     matched_by_cycle: Count | None = None
     passes: Count | None = None
 
+    @property
+    def is_empty(self) -> bool:
+        return all(value in (None, {}) for _, value in self)
+
     def selectors(self) -> Iterator[tuple[str, str]]:
         """Each key with each selector under it."""
         return ((key, selector) for key, value in self if isinstance(value, dict) for selector in value)
@@ -168,7 +176,11 @@ class Submit(Timed):
     count: Count = 1
     seconds: Annotated[Range, BeforeValidator(_span)] = Range(86400, 86400)
     dag: bool = False
+    per_hour: float | None = Field(default=None, ge=0.001, allow_inf_nan=False)
     cpus: Count = 1
+    memory: int | None = Field(default=None, ge=1, le=10**12)
+    gpus: int = Field(default=0, ge=0, le=1000)
+    bound: int | None = Field(default=None, ge=1, lt=2**31)
     priority: int = 0
     limits: Line = ""
     rank: Line = ""
@@ -178,8 +190,10 @@ class Submit(Timed):
 
     @property
     def all_commands(self) -> dict[str, object]:
+        optional = {"request_memory": self.memory, "request_gpus": self.gpus, "allowed_job_duration": self.bound}
         return {
             "request_cpus": self.cpus,
+            **{name: value for name, value in optional.items() if value},
             "priority": self.priority,
             "concurrency_limits": self.limits,
             "rank": self.rank,
@@ -243,6 +257,18 @@ Step = Annotated[
 ]
 
 
+class Arrival(NamedTuple):
+    """One job that comes at its own time, whatever the steps are doing."""
+
+    at: float
+    submitter: str
+    step: Submit
+    """What it asks for."""
+    seconds: float
+    recorded_start: float | None = None
+    recorded_cpus: int | None = None
+
+
 class Scenario(Table):
     file: Path
     description: str = ""
@@ -254,7 +280,10 @@ class Scenario(Table):
     measure: Annotated[Range, BeforeValidator(_window)] | None = None
     slots: list[SlotKind] = Field(min_length=1)
     accounts: Annotated[dict[Name, Account], BeforeValidator(lambda table: _dotted(table, 1))] = {}
-    step: list[Step] = Field(min_length=1)
+    step: list[Step] = []
+    jobs: str | None = None
+    """The name of a table of jobs, beside the file."""
+    _table: Sequence[Arrival] = PrivateAttr(default=())
     watch: Watch = Watch()
     expect: Conditions = Conditions()
 
@@ -268,7 +297,30 @@ class Scenario(Table):
 
     @property
     def submitters(self) -> list[str]:
-        return list(dict.fromkeys(user for step in self.submissions for user in step.users))
+        of_steps = [user for step in self.submissions for user in step.users]
+        return list(dict.fromkeys([*of_steps, *sorted({each.submitter for each in self._table})]))
+
+    @property
+    def table(self) -> Sequence[Arrival]:
+        return self._table
+
+    def with_table(self, table: Sequence[Arrival]) -> "Scenario":
+        copy = self.model_copy()
+        copy._table = table
+        return copy
+
+    def arrivals(self) -> list[Arrival]:
+        """The table's jobs and those of the steps that have a rate, in order of time."""
+        arrivals = list(self._table)
+        for number, step in enumerate(self.step, 1):
+            if isinstance(step, Submit) and step.per_hour:
+                for user in step.users:
+                    seed = f"{self.seed} {number} {user}"
+                    gap, at = random.Random(f"{seed} arrivals").expovariate, step.at
+                    for seconds in step.lengths(seed):
+                        at += gap(step.per_hour / 3600)
+                        arrivals.append(Arrival(at, user, step, seconds))
+        return sorted(arrivals, key=lambda each: each.at)
 
     @property
     def schedds(self) -> int:

@@ -117,6 +117,10 @@ class LiveTestbed:
         self._rest = max(_POLL_SECONDS, _REST_PER_READING * (time.thread_time() - began))
         self._require_live_negotiator()
 
+    def hopeless(self) -> dict[Batch, str]:
+        """Stock does not say whether a job could match if the pool were empty."""
+        return {}
+
     def _submit_dag(self, batch: Batch, commands: Mapping[str, object]) -> None:
         """Returns once DAGMan has queued every node, so that the batch arrives at one time, as any other does."""
         name = f"dag{len(self._dags) + 1}"

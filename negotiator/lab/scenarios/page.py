@@ -1,88 +1,49 @@
 """Reports as one self-contained HTML page, with charts over time."""
 
-import math
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Mapping
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import ChoiceLoader, PackageLoader
 
 from negotiator.lab.scenarios.outcome import Outcome
 from negotiator.lab.scenarios.report import Report, overview
+from negotiator.web.charts import Chart, Line
+from negotiator.web.pages import TEMPLATES
 
-WIDTH, HEIGHT = 460, 200
 MOST_LINES = 8
-_TIME_UNITS = {"days": 86400, "hours": 3600, "minutes": 60}
-
-
-class Line(NamedTuple):
-    """SVG paths."""
-
-    running: str
-    entitled: str
-
-
-@dataclass(frozen=True, slots=True)
-class Chart:
-    """The scales that all sides of one report share."""
-
-    series: dict[str, list[str]]
-    """The submitters that each line adds up."""
-    seconds: float
-    cores: float
-
-    @classmethod
-    def of(cls, report: Report) -> "Chart":
-        submitters = report.scenario.submitters
-        series = {name: [name] for name in submitters} if len(submitters) <= MOST_LINES else {"everyone": submitters}
-        samples = [sample for outcome in report.sides.values() for sample in outcome.history]
-        readings = [amounts for sample in samples for amounts in (sample.running_cores, sample.entitled_cores)]
-        highest = max(_total(amounts, names) for amounts in readings for names in series.values())
-        return cls(series, max(1, *(sample.seconds for sample in samples)), max(1, math.ceil(highest)))
-
-    @property
-    def time_unit(self) -> str:
-        return next((unit for unit, length in _TIME_UNITS.items() if self.seconds >= 4 * length), "seconds")
-
-    def time_ticks(self) -> dict[int, float]:
-        return _ticks(self.seconds / _TIME_UNITS.get(self.time_unit, 1), WIDTH)
-
-    def core_ticks(self) -> dict[int, float]:
-        return {cores: HEIGHT - offset for cores, offset in _ticks(self.cores, HEIGHT).items()}
-
-    def lines(self, outcome: Outcome) -> list[Line]:
-        return [
-            Line(
-                self._path((sample.seconds, _total(sample.running_cores, names)) for sample in outcome.history),
-                self._path((sample.seconds, _total(sample.entitled_cores, names)) for sample in outcome.history),
-            )
-            for names in self.series.values()
-        ]
-
-    def _path(self, readings: Iterable[tuple[float, float]]) -> str:
-        """Steps: a value lasts until the next reading."""
-        points = [(WIDTH * seconds / self.seconds, HEIGHT * (1 - cores / self.cores)) for seconds, cores in readings]
-        return f"M0 {points[0][1]:.1f}" + "".join(f"H{x:.1f}V{y:.1f}" for x, y in points[1:])
 
 
 def render(reports: list[Report]) -> str:
-    templates = Environment(
-        loader=PackageLoader(__name__, "."), autoescape=True, undefined=StrictUndefined, trim_blocks=True
-    )
+    templates = TEMPLATES.overlay(loader=ChoiceLoader([PackageLoader(__name__, "."), PackageLoader("negotiator.web")]))
     return templates.get_template("page.html").render(
-        sections=[(report, Chart.of(report)) for report in reports],
-        overview=overview(reports),
-        width=WIDTH,
-        height=HEIGHT,
+        sections=[(report, charts(report)) for report in reports], overview=overview(reports)
     )
 
 
-def _total(amounts: Mapping[str, float], names: list[str]) -> float:
-    return sum(amounts[name] for name in names)
+def charts(report: Report) -> list[Chart]:
+    """One for each side, all on the same scales. Of many submitters: everyone together, and then the largest."""
+    *_, last = report.sides.values()
+    names = report.scenario.submitters
+    if len(names) <= MOST_LINES:
+        return _side_by_side(report, {name: [name] for name in names}, "")
+    largest = sorted(names, key=lambda name: -last.submitters[name].core_hours)[: MOST_LINES // 2]
+    return [
+        *_side_by_side(report, {"everyone": names}, ": all cores"),
+        *_side_by_side(report, {name: [name] for name in largest}, ": the largest submitters"),
+    ]
 
 
-def _ticks(highest: float, length: int) -> dict[int, float]:
-    """Round values from 0, each with its distance along an axis."""
-    steps = (digit * 10**power for power in range(20) for digit in (1, 2, 5))
-    step = next(step for step in steps if highest / step <= 6)
-    return {value: round(length * value / highest, 1) for value in range(0, int(highest) + 1, step)}
+def _side_by_side(report: Report, series: Mapping[str, list[str]], what: str) -> list[Chart]:
+    lines = {
+        side: [_line(name, own, outcome) for name, own in series.items()] for side, outcome in report.sides.items()
+    }
+    top = max(1, *(value for own in lines.values() for line in own for value in (*line.values, *line.target)))
+    end = max(1, *(outcome.history[-1].seconds for outcome in report.sides.values()))
+    return [
+        Chart(side + what, [each.seconds for each in outcome.history], lines[side], end, "since the start", top)
+        for side, outcome in report.sides.items()
+    ]
+
+
+def _line(name: str, submitters: list[str], outcome: Outcome) -> Line:
+    running = [sum(sample.running_cores[each] for each in submitters) for sample in outcome.history]
+    return Line(name, running, [sum(sample.entitled_cores[each] for each in submitters) for sample in outcome.history])

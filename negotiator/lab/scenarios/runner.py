@@ -1,6 +1,7 @@
 """Plays a scenario's steps on a testbed."""
 
 import time
+from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
@@ -13,8 +14,10 @@ from negotiator.lab.pool import Negotiator
 from negotiator.lab.progress import Progress
 from negotiator.lab.scenarios.checks import Check, check
 from negotiator.lab.scenarios.format import (
+    Arrival,
     Conditions,
     Pause,
+    Range,
     Reconfigure,
     Remove,
     Reprioritize,
@@ -27,6 +30,7 @@ from negotiator.lab.scenarios.format import (
 from negotiator.lab.scenarios.outcome import Outcome, summarize
 from negotiator.lab.scenarios.report import Report
 from negotiator.lab.scenarios.timeline import Batch, Timeline
+from negotiator.planning.values.wording import span
 
 QUIET_CYCLES = 4
 QUIET_SECONDS = 10
@@ -57,6 +61,9 @@ class Testbed(Protocol):
 
     def advance(self) -> None:
         """Let a little time pass, and bring the timeline's clock, runs and cycles up to date."""
+
+    def hopeless(self) -> dict[Batch, str]:
+        """The waiting batches that the negotiator says no slot can ever take, with its reason."""
 
 
 class Backend(Protocol):
@@ -96,7 +103,9 @@ def play(
     """
     policy_from(testbed.config())  # Finds a bad knob now, and the same way for every negotiator.
     testbed.timeline.measured = scenario.measure
-    player = _Player(scenario, testbed, progress, patience)
+    player = _Player(scenario, testbed, progress, patience, deque(scenario.arrivals()))
+    has_arrivals = bool(player.arrivals)
+    player.let_arrive(until=0)
     for number, step in enumerate(scenario.step, 1):
         try:
             player.take(number, step)
@@ -106,10 +115,12 @@ def play(
         player.last(cycles)
     elif scenario.measure:
         player.wait_until(scenario.measure.high)
+    elif has_arrivals:
+        player.finish_all_jobs()
     else:
         player.watch()
     checks = [*player.missed, *check(scenario.expect, testbed.timeline)]
-    return summarize(scenario, testbed.config(), testbed.timeline, checks)
+    return summarize(scenario, testbed.config(), testbed.timeline, checks, testbed.hopeless())
 
 
 @dataclass(slots=True)
@@ -118,6 +129,8 @@ class _Player:
     testbed: Testbed
     progress: Progress
     patience: float
+    arrivals: deque[Arrival]
+    """Those that are yet to come."""
     missed: list[Check] = field(default_factory=list)
     """What steps waited for in vain."""
     _next_report: float = 0
@@ -128,6 +141,8 @@ class _Player:
 
     def take(self, number: int, step: Step) -> None:
         timeline = self.timeline
+        if isinstance(step, Submit) and step.per_hour:
+            return
         if step.at or not isinstance(step, Submit):
             self.wait_until(step.at)
         match step:
@@ -151,6 +166,36 @@ class _Player:
                 self.testbed.switch_negotiator(step.negotiator == "on")
             case Wait():
                 self._pause(number, step.wait)
+
+    def let_arrive(self, until: float) -> None:
+        while self.arrivals and self.arrivals[0].at <= until:
+            arrival = self.arrivals.popleft()
+            self.timeline.batches.append(Batch(arrival.submitter, arrival.step, self.timeline.now, [arrival.seconds]))
+            self.testbed.submit(self.timeline.batches[-1])
+
+    def finish_all_jobs(self) -> None:
+        """Or until nothing runs and nothing more starts. Means are then taken up to the last job's end."""
+        self._start()
+        timeline = self.timeline
+        self._advance_until(lambda: not self.arrivals)
+        jobs, since, last = sum(len(batch.lengths) for batch in timeline.batches), timeline.now, 0
+
+        def is_over() -> bool:
+            nonlocal last
+            if last < len(timeline.runs) and timeline.runs[last].end > timeline.now:
+                return False
+            running = next(
+                (at for at in reversed(range(len(timeline.runs))) if timeline.runs[at].end > timeline.now), None
+            )
+            if running is not None:
+                last = running
+                return False
+            quiet_since = max(since, timeline.last_change())
+            has_ended = sum(not run.preempted for run in timeline.runs) >= jobs
+            return has_ended or self._lasted(quiet_since, QUIET_SECONDS * self.patience, QUIET_CYCLES)
+
+        self._advance_until(is_over)
+        timeline.measured = Range(0, timeline.last_change() - timeline.origin)
 
     def wait_until(self, seconds: float) -> None:
         """Counted from the start of the first cycle."""
@@ -205,6 +250,10 @@ class _Player:
     def _advance_until(self, done: Callable[[], bool]) -> None:
         while not done():
             self.testbed.advance()
+            timeline = self.timeline
+            if timeline.cycles:
+                self.let_arrive(until=timeline.now - timeline.origin)
             if time.monotonic() >= self._next_report:
                 self._next_report = time.monotonic() + _PROGRESS_SECONDS
-                self.progress(f"cycle {len(self.timeline.cycles)}, {len(self.timeline.running())} jobs running")
+                to_come = f", {len(self.arrivals)} yet to arrive" if self.arrivals else ""
+                self.progress(f"{span(timeline.now - timeline.origin)}, {len(timeline.runs)} jobs started{to_come}")

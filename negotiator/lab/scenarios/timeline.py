@@ -38,6 +38,8 @@ class Run:
     start: float
     end: float = math.inf
     preempted: bool = False
+    slot_class: str | None = None
+    """Known only in a simulation."""
 
     def active(self, time: float) -> bool:
         return self.start <= time < self.end

@@ -39,6 +39,9 @@ class ScriptedTestbed:
     def reconfigure(self, lines):
         self._knobs |= [lines.split(" = ")]
 
+    def hopeless(self):
+        return {}
+
     def advance(self):
         timeline = self.timeline
         timeline.now += 1

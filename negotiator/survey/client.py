@@ -2,16 +2,14 @@
 
 import asyncio
 import json
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, NamedTuple, TypeVar
+from typing import NamedTuple, NoReturn, TypeVar
 
-import typer
+import structlog
 from pydantic import TypeAdapter
 
-from negotiator.cli.daemon_log import divert_warnings
-from negotiator.cli.terminal import warn
 from negotiator.config.collectors import addresses_of, collectors_from
 from negotiator.config.config import Config, ConfigError
 from negotiator.config.fallbacks import read_with_fallbacks
@@ -27,17 +25,6 @@ from protocol.negotiate import Schedds
 from protocol.security import Security
 from protocol.values import WireValue
 
-PoolOption = Annotated[
-    str | None,
-    typer.Option("--pool", "-pool", metavar="HOST[:PORT]", help="The pool's collector. By default COLLECTOR_HOST."),
-]
-NegotiatorOption = Annotated[
-    str | None,
-    typer.Option("--negotiator", "-negotiator", metavar="NAME", help="Which negotiator, if the pool has several."),
-]
-TimeoutOption = Annotated[float, typer.Option(min=1, metavar="SECONDS", help="How long a daemon may stay silent.")]
-USUAL_TIMEOUT = 120.0
-
 _OUR_MARK = "exact-negotiator"
 _MOST_AT_ONCE = 20
 _Answer = TypeVar("_Answer")
@@ -50,8 +37,8 @@ class Daemon(NamedTuple):
 
 
 class PoolClient:
-    def __init__(self, pool: str | None, timeout: float) -> None:
-        divert_warnings(warn)
+    def __init__(self, pool: str | None, timeout: float, warn: Callable[[str], None]) -> None:
+        _divert_warnings(warn)
         self.config: Config = ConfigSource.find(subsystem="TOOL").load()
         self.timeout = timeout
         self.client = Client(Security(self.config.text, subsystem="TOOL"))
@@ -134,6 +121,17 @@ class PoolClient:
 def query_for(kind: str, constraint: str | None = None, projection: str = "") -> Ad:
     query = Ad.of({"Projection": projection} if projection else {}, MyType="Query", TargetType=kind)
     return query.updated({"Requirements": constraint or "true"})
+
+
+def _divert_warnings(to: Callable[[str], None]) -> None:
+    """Code that is shared with the daemon logs its warnings. They must stay out of the output, which may be JSON."""
+
+    def divert(_: object, level: str, entry: structlog.typing.EventDict) -> NoReturn:
+        if level != "debug":
+            to(entry["event"])
+        raise structlog.DropEvent
+
+    structlog.configure(processors=[divert])
 
 
 def _choose(daemons: Sequence[Daemon], name: str | None, kind: str) -> Daemon:

@@ -1,0 +1,1 @@
+"""Makes a scenario of a real pool's machines, policy and job history."""

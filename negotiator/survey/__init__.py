@@ -1,0 +1,1 @@
+"""Looks at a running pool from outside, with queries that need READ and change nothing."""
