@@ -37,7 +37,7 @@ CASES = [
         120,
     ),
     Case(
-        "31 single-job matches on a 32-core partitionable slot",
+        "A quota of 31 on a 32-core partitionable slot",
         pslot(_CORES),
         lambda pool: pool.submit("g.a", 64),
         _CORES - 1,

@@ -44,6 +44,18 @@ def submit_descriptions(workload: Workload, slots: int, submitter: int) -> Itera
         "requirements": "TARGET.GPUs_Capability >= 7.5" if wants_gpu else requirements,
         "rank": rank,
     }
+    if workload.gpus:
+        wish = (
+            f"Capability >= {rng.choice([7.0, 8.0, 8.9])} && GlobalMemoryMb >= $(job_memory) * {rng.randrange(2, 10)}"
+        )
+        commands |= {"request_gpus": "1", "require_gpus": wish, "requirements": None}
+    if workload.own_lists:
+        for _ in sizes:
+            hosts = (f"node{number:05}.{SITES[number % 36 % 12][-1].lower()}" for number in rng.sample(range(250), 20))
+            names = ", ".join(f'"slot1@{host}.{DOMAIN}"' for host in hosts)
+            own = commands | {"requirements": f"!member(TARGET.Name, {{{names}}})"}
+            yield "\n".join([*(f"{n} = {t}" for n, t in own.items() if t and "$(" not in t), "queue\n"])
+        return
     queue = f"queue {workload.jobs_per_request(slots)} job_cpus,job_memory,job_disk,job_runtime from ("
     head = [f"{name} = {text}" for name, text in commands.items() if text]
     for first in range(0, len(sizes), _REQUESTS_PER_CLUSTER):

@@ -8,7 +8,7 @@ from benchmarks import long_queues, measure
 from benchmarks.long_queues import LongQueue, QueueRow, too_large
 from benchmarks.measure import Figures
 from benchmarks.stage import Stage, staged
-from benchmarks.workloads import BUSY, FILL, GROUPS, SCHEDDS, UNTIDY, Workload
+from benchmarks.workloads import BUSY, FILL, GPUS, GROUPS, OWN_LISTS, SCHEDDS, UNTIDY, Workload, preempting
 from negotiator.lab.errors import LabError
 from negotiator.lab.releases import Release
 
@@ -52,6 +52,11 @@ ROWS: dict[str, Row | QueueRow] = {
     "busy-10k-no-preemption": Row(BUSY, 10_000, ("NEGOTIATOR_CONSIDER_PREEMPTION = false",), target=1),
     "untidy-2k": Row(UNTIDY, 2_000),
     "schedds-2k": Row(SCHEDDS, 2_000),
+    "own-lists-2k": Row(OWN_LISTS, 2_000, target=2),
+    "preempt-1k": Row(preempting(100), 1_000),
+    "preempt-10k": Row(preempting(1_000), 10_000),
+    "gpus-1k": Row(GPUS, 1_000, target=1),
+    "gpus-10k": Row(GPUS, 10_000, target=1),
     "fill-50k": Row(FILL, 50_000),
     "fill-100k": Row(FILL, 100_000, sides=("ours",)),
     "warm-10k": Row(BUSY, 10_000, measure.WARM_KNOBS, measure.warm_cycle, sides=("ours",)),

@@ -12,7 +12,7 @@ from protocol.ad import Ad
 
 Values = dict[str, Any]
 
-_COMMON = dict(line.split(" = ", 1) for line in Path(__file__).with_name("common_slot.ad").read_text().splitlines())
+COMMON = dict(line.split(" = ", 1) for line in Path(__file__).with_name("common_slot.ad").read_text().splitlines())
 _SYSTEMS = [("AlmaLinux", 9), ("AlmaLinux", 9), ("Rocky", 8), ("Ubuntu", 22), ("Debian", 12)]
 _HEALTHY, _OPEN = "NODE_IS_HEALTHY =?= true", "StartJobs =?= true"
 _ENDS_IN_TIME = "(TARGET.MaxRuntime ?: 3600) < RetireTime - time()"
@@ -26,6 +26,13 @@ _UNTIDY_TERMS = [
     "TARGET.RequestDisk * 1.1 < Disk - {reserve}",
     "(TARGET.RequestMemory < 4000 || TARGET.MaxRuntime < {seconds})",
     "ifThenElse(LoadAvg > 0.25, TARGET.RequestDisk < {scratch}, true)",
+]
+_CARD_TYPES = [
+    ("T4", 7.5, 15360),
+    ("A100", 8.0, 40960),
+    ("A100", 8.0, 81920),
+    ("L40", 8.9, 46068),
+    ("H100", 9.0, 81559),
 ]
 _ROLLED_UP = (
     *("AccountingGroup", "Activity", "Cpus", "CurrentRank", "Disk", "DSlotId", "EnteredCurrentState"),
@@ -49,7 +56,7 @@ class SlotMaker:
     def __init__(self, workload: Workload, startd_port: int, version: str, now: int) -> None:
         self._workload, self._port, self._version, self._now = workload, startd_port, version, now
         self._types = [_machine_type(number, workload.untidy) for number in range(workload.machine_types)]
-        self._slots_each, self._cores = (4, 16) if workload.grouped else (8, 8)
+        self._slots_each, self._cores = (4, 16) if workload.grouped else (1, 64) if workload.gpus else (8, 8)
 
     def ads(self, count: int) -> Iterator[tuple[Ad, Ad]]:
         """Each slot's public and private ad."""
@@ -57,14 +64,15 @@ class SlotMaker:
             rng, kind = random.Random(f"machine{number}"), self._types[number % len(self._types)]
             machine = self._machine(number, kind, rng)
             slots = [self._slot(index, machine, kind, rng) for index in range(min(self._slots_each, count - first))]
-            if self._workload.grouped:
+            if self._workload.grouped or self._workload.gpus:
                 _make_partitionable(slots[0], slots[1:], machine)
-            shared = _COMMON | dict(Ad.of(machine))
+            shared = COMMON | dict(Ad.of(machine))
             for index, slot in enumerate(slots, 1):
                 session = '[Encryption="YES";Integrity="YES";CryptoMethods="AES";]'
                 claim_id = f"{machine['MyAddress']}#{self._now}#{index}#{session}{rng.randbytes(32).hex()}"
                 private = Ad.of(Name=slot["Name"], MyAddress=machine["MyAddress"], Capability=claim_id)
-                yield Ad(shared | dict(Ad.of(slot)) | self._policy(kind, rng)), private
+                cards = _cards(number, rng) if self._workload.gpus else {}
+                yield Ad(shared | dict(Ad.of(slot)) | self._policy(kind, rng) | cards), private
 
     def _policy(self, kind: _MachineType, rng: random.Random) -> dict[str, str]:
         scratch, reserve, seconds = rng.randrange(2 * 10**6, 10**7), rng.randrange(10**7), rng.randrange(10**4, 10**6)
@@ -208,6 +216,21 @@ def _machine_type(number: int, untidy: bool) -> _MachineType:
     memory, kflops = rng.choice([2048, 4096, 4096, 8192, 16384]), rng.randrange(1_000_000, 3_000_000)
     start = rng.sample(_UNTIDY_TERMS, 4) if untidy else _GPU_START if has_gpu else _STARTS[number % len(_STARTS)]
     return _MachineType(values, " && ".join(start), project if number % 7 == 3 else None, memory, kflops)
+
+
+def _cards(machine: int, rng: random.Random) -> dict[str, str]:
+    """As a startd advertises them: each is a nested ad under a name that no other machine has."""
+    ids = [f"GPU-{rng.randbytes(4).hex()}" for _ in range(8)]
+    name, capability, memory = _CARD_TYPES[machine % len(_CARD_TYPES)]
+    alike = Ad.of(DeviceName=name, Capability=capability, GlobalMemoryMb=memory, DriverVersion=12.4, ECCEnabled=True)
+    described = "; ".join(f"{key} = {text}" for key, text in alike.items())
+    nested = {
+        f"GPUs_{each.replace('-', '_')}": f'[ Id = "{each}"; DevicePciBusId = "0000:{bus:02}:00.0"; {described} ]'
+        for bus, each in enumerate(ids)
+    }
+    counts = Ad.of(GPUs=8, TotalGPUs=8, TotalSlotGPUs=8, AssignedGPUs=",".join(ids), DetectedGPUs=", ".join(ids))
+    common = {f"GPUs_{key}": text for key, text in alike.items()}
+    return {**counts, **common, **nested, "AvailableGPUs": f"{{ {','.join(nested)} }}"}
 
 
 def _make_partitionable(slot: Values, children: list[Values], machine: Values) -> None:

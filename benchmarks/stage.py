@@ -19,7 +19,7 @@ from protocol.values import encode
 
 PATIENCE = 4 * 3600.0
 
-_UPDATE_STARTD_AD = 0
+UPDATE_STARTD_AD = 0
 _PACKET_HEADER = struct.Struct(">BI")  # whether it is a message's last, and its length
 
 _KNOBS = f"""
@@ -49,9 +49,9 @@ NEGOTIATOR_MAX_TIME_PER_PIESPIN = 86400
 NEGOTIATOR_DEBUG = D_MATCH D_SUB_SECOND
 """
 # The daemons authenticate and encrypt; the benchmark's own updates and queries need not.
-_OPEN_COLLECTOR = [
+OPEN_COLLECTOR = [
     f"COLLECTOR.SEC_{level}_{feature} = OPTIONAL"
-    for level in ("READ", "ADVERTISE_STARTD")
+    for level in ("READ", "ADVERTISE_STARTD", "ADVERTISE_SCHEDD")
     for feature in ("NEGOTIATION", "AUTHENTICATION", "ENCRYPTION", "INTEGRITY")
 ]
 
@@ -85,7 +85,7 @@ class Stage:
         """Fetches every slot's public ad in the clear and parses nothing. Gives the number of bytes."""
         query = Ad.of(MyType="Query", TargetType="Machine", Requirements=True)
         with self._connect() as connection, connection.makefile("rb", 1 << 20) as reply:
-            connection.sendall(_message(Command.QUERY_STARTD_ADS, query))
+            connection.sendall(message(Command.QUERY_STARTD_ADS, query))
             total = last = 0
             while not last:
                 last, size = _PACKET_HEADER.unpack(reply.read(_PACKET_HEADER.size))
@@ -97,7 +97,7 @@ class Stage:
         with self._connect() as connection:
             sent = 0
             for public, private in ads:
-                connection.sendall(_message(_UPDATE_STARTD_AD, public, private))
+                connection.sendall(message(UPDATE_STARTD_AD, public, private))
                 sent += 1
             self.pool.wait_for(lambda: len(self._status("-constraint", mark, "-af", "Name")) >= sent, "the slot ads")
 
@@ -110,7 +110,7 @@ class Stage:
 
 @contextmanager
 def staged(release: Release, workload: Workload, slots: int, knobs: Iterable[str] = ()) -> Iterator[Stage]:
-    config = "\n".join([_KNOBS, *_OPEN_COLLECTOR, *workload.knobs(slots), *knobs])
+    config = "\n".join([_KNOBS, *OPEN_COLLECTOR, *workload.knobs(slots), *knobs])
     with (
         socket.create_server((HOST, 0)) as silent_startd,
         Pool(release, negotiator=None, schedds=workload.schedds, config=config) as pool,
@@ -120,6 +120,6 @@ def staged(release: Release, workload: Workload, slots: int, knobs: Iterable[str
         yield stage
 
 
-def _message(command: int, *ads: Ad) -> bytes:
+def message(command: int, *ads: Ad) -> bytes:
     body = encode([command, *ads], counted=False)
     return _PACKET_HEADER.pack(True, len(body)) + body

@@ -31,6 +31,12 @@ class Workload:
     requests_of_first: int = 0
     """Further distinct requests of the first submitter."""
     schedds: int = 1
+    preempts_any_claim: bool = False
+    """Priority preemption, however young the claim."""
+    gpus: bool = False
+    """Every slot is a partitionable one with eight cards, and every job needs certain cards."""
+    own_lists: bool = False
+    """Each job's Requirements rule out a list of slots of its own."""
 
     def group(self, submitter: int) -> str | None:
         return LEAF_GROUPS[submitter % len(LEAF_GROUPS)] if self.grouped else None
@@ -49,9 +55,11 @@ class Workload:
 
     def jobs_per_request(self, slots: int) -> int:
         """Two jobs for each slot, but at least two for each request."""
-        return max(2, round(2 * slots / self.request_count))
+        return 1 if self.own_lists else max(2, round(2 * slots / self.request_count))
 
     def knobs(self, slots: int) -> list[str]:
+        if self.preempts_any_claim:
+            return ["PREEMPTION_REQUIREMENTS = RemoteUserPrio > TARGET.SubmitterUserPrio * 1.2"]
         if not self.grouped:
             return [_PREEMPT_OLD_CLAIMS] if self.claimed else []
         return [
@@ -68,3 +76,9 @@ BUSY = Workload(submitters=200, requests_each=25, claimed=0.95)
 GROUPS = Workload(submitters=200, requests_each=5, grouped=True)
 UNTIDY = Workload(submitters=50, requests_each=10, claimed=0.5, untidy=True, machine_types=400, requests_of_first=3000)
 SCHEDDS = Workload(submitters=100, requests_each=10, schedds=20)
+GPUS = Workload(submitters=30, requests_each=10, gpus=True)
+OWN_LISTS = Workload(submitters=1, requests_each=200, own_lists=True)
+
+
+def preempting(submitters: int) -> Workload:
+    return Workload(submitters=submitters, requests_each=1, claimed=1, preempts_any_claim=True)

@@ -157,3 +157,41 @@ def test_a_scenarios_text_cannot_steer_the_terminal_or_break_an_ascii_locale(mor
     assert done.returncode == status, done.stdout
     assert b"\x1b" not in done.stdout
     assert (rb"\x1b[2J: unknown key" if more else rb"caf\xe9 \x1b[2J \u202e") in done.stdout
+
+
+def test_retirement_time_puts_off_a_preemption(play):
+    outcome = play(
+        """
+        config = "PREEMPTION_REQUIREMENTS = true\\nMAXJOBRETIREMENTTIME = 600"
+        slots = [{ count = 2 }]
+        step = [{ submit = "a", count = 2 }, { at = 100, submit = "b" }]
+        measure = [0, 1000]
+        """
+    )
+    assert 500 <= outcome.submitters["b"].waits.first_seconds <= 510
+
+
+def test_a_job_that_no_slot_can_ever_take_is_named_with_its_clause_and_there_is_no_verdict(play):
+    outcome = play(TWO_SLOTS + 'step = [{ submit = "a", count = 3, requirements = "SlotID > 7" }]')
+
+    (never,) = outcome.never_runs
+    assert (outcome.met, never.jobs) == (None, 3) and never.reason.endswith("SlotID > 7")
+
+
+@pytest.mark.parametrize("per_hour", [1, 0.01])
+def test_the_work_grows_with_the_jobs_and_not_with_the_time_between_them(play, per_hour):
+    outcome = play(TWO_SLOTS + f'step = [{{ submit = "a", count = 20, seconds = 100, per_hour = {per_hour} }}]')
+
+    assert outcome.waits.started_jobs == 20 and outcome.cycles < 100
+
+
+def test_a_simulation_shares_each_class_and_reports_it(play):
+    outcome = play(
+        """
+        config = "NEGOTIATOR_SLOT_CLASS = Site"
+        slots = [{ count = 4, attributes.Site = '"a"' }, { count = 2, attributes.Site = '"b"' }]
+        step = [{ submit = "user", submitters = 2, count = 9 }]
+        measure = [10, 100]
+        """
+    )
+    assert [share.mean_cores_by_class for share in outcome.submitters.values()] == [{"a": 2, "b": 1}] * 2

@@ -43,7 +43,7 @@ def test_links_lead_from_a_submitter_to_the_clauses_of_its_job(pool, browse):
     job = browse(f"{site(pool)}/" + re.search(r'href="(why\?job=[^"]+)"', submitter)[1].replace("&amp;", "&"))
 
     assert f"About submitter {AS_TEXT}" in submitter
-    assert "concurrency limit lic reached: 1 of 1 in use" in job
+    assert "Concurrency limit lic reached: 1 of 1 in use" in job
     assert 'Name =!= "&lt;i&gt;x&lt;/i&gt;"' in job
     assert not re.search("<[bi]>", submitter + job)
 

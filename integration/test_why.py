@@ -75,7 +75,7 @@ def test_units_that_are_kept_name_the_job_they_are_kept_for(pool):
 def test_a_job_deep_in_its_run_learns_which_ancestors_quota_is_full(pool):
     answer = about(pool, "ann", "quota_reached", proc=5)
 
-    assert answer["cause"]["figures"] == {"group": "physics", "held": 2, "wanted": 1, "quota": 2}
+    assert answer["cause"]["figures"] == {"group": "physics", "held": 2, "wanted": 1, "quota": 2, "slot_class": ""}
     assert holders(answer) == {"physics.cms.ann@test": 2}
     assert answer["jobs_ahead"] == 3
     assert [group["name"] for group in answer["groups"]] == ["<none>", "physics", "physics.cms"]

@@ -24,7 +24,7 @@ def pool(make_shared_pool, newest):
     pool.submit("physics.small", 4, requirements=ON_FIRST)
     pool.submit("physics.remote", 2, schedd=2, requirements=ON_SECOND)
     pool.wait_for_running({"physics.small": 4, "physics.remote": 1})
-    pool.run("condor_drain", "node2@localhost")
+    pool.run("condor_drain", "slot1@node2@localhost")
     return pool
 
 

@@ -38,7 +38,7 @@ def test_a_draining_machine_is_not_held(make_pool, release):
     pool.submit("small", 1, requirements='TARGET.Name == "slot1@node1@localhost"')
     pool.submit("small", 3, requirements='TARGET.Name == "slot1@node2@localhost"')
     pool.wait_for_running({"small": 4})
-    pool.run("condor_drain", "node1@localhost")
+    pool.run("condor_drain", "slot1@node1@localhost")
     pool.wait_for(lambda: pool.ads("Machine", "Name", constraint="Draining =?= true"), "the draining")
 
     wide = pool.submit("wide", request_cpus=4)

@@ -94,9 +94,12 @@ class Room:
         return int(ends.max()) if len(ends) and ends.max() > self._now else None
 
     def _enough_and_too_little(self, needs: Resources) -> tuple[Rows, Rows]:
-        """The machine of each claim that has some of all that its machine lacks, by whether that would make room."""
+        """The machine of each claim that has some of all that its machine lacks, by whether it has all that is needed.
+
+        What is free of such a resource does not count, because smaller jobs would take it.
+        """
         if (key := _vector(needs)) not in self._useful:
-            lacking = np.maximum(0, key - self._left)[self._rows]
+            lacking = np.where(self._left < key, key, 0)[self._rows]
             helps = lacking.any(axis=1) & ((self._sizes > 0) | (lacking == 0)).all(axis=1)
             is_enough = (self._sizes >= lacking).all(axis=1)
             self._useful[key] = self._rows[helps & is_enough], self._rows[helps & ~is_enough]

@@ -1,8 +1,11 @@
 """The server and the daemon's side of it, on cycles of a modelled pool."""
 
 import asyncio
+import json
+import re
 import threading
 from functools import partial
+from pathlib import Path
 from types import SimpleNamespace
 
 import aiohttp
@@ -145,3 +148,52 @@ def test_the_address_is_host_and_port(text, address):
 def test_any_other_address_names_the_knob(text):
     with pytest.raises(ConfigError, match=f"NEGOTIATOR_HTTP_ADDRESS = {text}: must be host:port"):
         http_address_from(Config({"NEGOTIATOR_HTTP_ADDRESS": text}))
+
+
+async def test_a_starved_group_stands_out_and_charts_show_the_time(daemon):
+    pool = (
+        Pool(static=8, **groups({"a": 4, "b": 4}, GROUP_ACCEPT_SURPLUS=True)).users(["a.ann"]).run(1).users(["b.bob"])
+    )
+    for _ in range(3):
+        daemon.end_cycle(pool)
+        pool.wait(60)
+
+    page = (await daemon.get("/"))[1]
+
+    assert re.findall(r"Starved:</strong> <a [^>]*>(\w+)", page) == ["b"] and page.count("<svg") == 6
+    assert 'negotiator_group_entitled_core_seconds_total{group="b"} 480.0' in (await daemon.get("/metrics"))[1]
+
+
+async def test_of_5000_submitters_the_page_shows_some_and_finds_any(daemon):
+    daemon.end_cycle(Pool(static=10).users([f"user{number}" for number in range(5000)], jobs=1))
+
+    page, found = [(await daemon.get(path))[1] for path in ("/", "/?name=USER4321")]
+
+    assert page.count("why?submitter=") == 200 and "200 of 5000" in page
+    assert re.findall(r"why\?submitter=(\w+)", found) == ["user4321"]
+
+
+async def test_the_machines_view_shows_gpus_and_reservations(daemon):
+    pool = Pool()
+    pool.add_slots(cpus=8, partitionable=True, gpus=4)
+    pool.users(["ann"], 2, RequestGPUs="1").run(1).submit("wide", RequestCpus="8")
+    daemon.end_cycle(pool)
+
+    page = (await daemon.get("/machines"))[1]
+
+    assert all(text in page for text in ("2 of 8", "2 of 4", "job 2.0</a> of wide@test"))
+
+
+async def test_the_dashboard_the_alerts_and_the_manual_use_the_names_that_are_served(daemon):
+    root = Path(__file__).parents[3]
+    daemon.end_cycle(Pool(static=1))
+    families = re.findall(r"^# TYPE (\w+) (\w+)", (await daemon.get("/metrics"))[1], re.MULTILINE)
+    served = {name + end for name, kind in families for end in (("_sum", "_count") if kind == "summary" else [""])}
+
+    panels = json.loads((root / "monitoring/grafana.json").read_text())["panels"]
+    queries = " ".join(target["expr"] for panel in panels for target in panel["targets"])
+    for text in (queries, (root / "monitoring/alerts.yml").read_text()):
+        used = set(re.findall(r"\bnegotiator_\w+", text))
+        assert len(used) > 5 and used <= served
+    manual = (root / "docs/monitoring.md").read_text()
+    assert [name for name, _ in families if f"`{name.removeprefix('negotiator_')}`" not in manual] == []
