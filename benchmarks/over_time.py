@@ -104,10 +104,12 @@ def verdict(stock: Side, ours: Side) -> str:
     if not ours:
         return ""
     possible = min(ours["mean_entitled_cores"], stock.get("mean_busy_cores", float("inf")))
-    missed = ["busy cores"] if ours["mean_busy_cores"] < _LEAST_BUSY * possible else []
+    # A range that the row states takes the place of the general rule, as where held room costs cores.
+    stated = {check["what"].removeprefix("mean cores of ") for check in ours["checks"]}
+    missed = ["busy cores"] if "all" not in stated and ours["mean_busy_cores"] < _LEAST_BUSY * possible else []
     for name, share in ours["submitters"].items():
         due = share["mean_entitled_cores"]
-        if abs(share["mean_cores"] - due) > max(_SHARE_CORES, _SHARE_PART * due):
+        if name not in stated and abs(share["mean_cores"] - due) > max(_SHARE_CORES, _SHARE_PART * due):
             missed.append(f"share of {name}")
     missed += [check["what"] for check in ours["checks"] if not check["met"]]
     return f"missed ({'; '.join(missed)})" if missed else "met"

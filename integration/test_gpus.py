@@ -10,7 +10,7 @@ import pytest
 from integration.administration import journal
 from integration.asking import why
 from integration.steering import together
-from negotiator.lab.layout import pslot, static
+from negotiator.lab.layout import Slots, pslot, static
 
 NEEDS_A_LARGE_CARD = {"request_gpus": 1, "require_gpus": "GlobalMemoryMb >= 40000"}
 SMALL, LARGE = 8000, 80000
@@ -65,10 +65,11 @@ def test_a_job_whose_cards_are_all_in_use_is_told_who_holds_them(make_pool, rele
     assert answer["submitters"][0]["demand"] > 0
 
 
-def test_a_user_who_fills_the_cpu_class_still_gets_half_of_the_gpus(make_pool, release, cards):
-    config = cards(LARGE, LARGE, LARGE, LARGE).replace("MACHINE_", "STARTD2.MACHINE_")
-    config += 'NEGOTIATOR_SLOT_CLASS = ifThenElse(TotalGPUs > 0 =?= true, "gpu", "cpu")\ngpu.SLOT_WEIGHT = GPUs'
-    pool = make_pool(release, slots=[pslot(12), pslot(8, startd=2)], config=config)
+def test_a_user_who_fills_the_cpu_class_still_gets_half_of_the_gpus(make_pool, release):
+    config = 'NEGOTIATOR_SLOT_CLASS = Kind ?: "cpu"\ngpu.SLOT_WEIGHT = GPUs'
+    pool = make_pool(
+        release, slots=[pslot(12), Slots(1, 8, True, 2, gpus=4, attributes={"Kind": '"gpu"'})], config=config
+    )
     pool.submit("ann", 12, requirements="(TARGET.TotalGPUs ?: 0) == 0")
     pool.wait_for_running({"ann": 12})
 

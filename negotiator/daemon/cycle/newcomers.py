@@ -2,83 +2,62 @@
 
 A 25.14 schedd that already has idle jobs advertises a new submitter only at its next SCHEDD_INTERVAL, five minutes by
 default, and meanwhile every lease that ends would go to the others. It ignores RESCHEDULE. But it counts its jobs and
-sends its ads after each conversation in which it had nothing to ask for.
+sends its ads after a conversation that brought it a match and no rejection. So now and then we leave the rejection out.
 """
 
-import asyncio
 import math
 import time
 from collections import Counter
 from collections.abc import Sequence
 
 from negotiator.daemon.cycle.collector.submitters import Submitter, fetch_submitter_ads, read_submitters
-from negotiator.daemon.cycle.schedds.negotiations import Negotiations
+from negotiator.daemon.cycle.settings import CycleSettings
 from negotiator.planning.values.snapshot import Queue
 from protocol.ad import Ad
 from protocol.collector import Collectors
 from protocol.commands import Command
 
-_INTERVAL = 20
+_INTERVAL = 15
 _JOBS_PER_SECOND = 500
-"""A schedd with more than 10,000 idle jobs is asked less often, because it counts them all."""
-_TURNOVER_SECONDS = 120
-"""If no match has been made for this long, a newcomer would get nothing anyway."""
-_ADVERTISING_SECONDS = 1.5
+"""A schedd with more than 7,500 idle jobs is prompted less often, because it counts them all."""
+_ADVERTISING_SECONDS = (0.7, 6)
+"""When the ads have arrived. SCHEDD_MIN_INTERVAL can hold them back for 5 s."""
 
 
 class Newcomers:
     def __init__(self) -> None:
-        self._submitters: Sequence[Submitter] = ()
         self._waiting: set[Queue] = set()
-        self._asked: dict[str, float] = {}
-        self._last_look, self._last_match = time.monotonic(), -math.inf
+        self._idle_jobs = Counter[str]()
+        self._prompted: dict[str, float] = {}
+        self._flocking: set[str | None] | None = None
+        self._looks: list[float] = []
 
     def note_cycle(self, submitters: Sequence[Submitter]) -> None:
-        self._submitters, self._waiting = submitters, {each.queue for each in submitters if each.idle_jobs}
-        self._asked = {each.address: self._asked.get(each.address, -math.inf) for each in self._waiting}
+        self._waiting, self._idle_jobs = {each.queue for each in submitters if each.idle_jobs}, Counter()
+        for each in submitters:
+            self._idle_jobs[each.queue.address] += each.idle_jobs
+        self._prompted = {address: at for address, at in self._prompted.items() if address in self._idle_jobs}
 
-    def note_match(self) -> None:
-        if time.monotonic() > self._last_match + _TURNOVER_SECONDS:
-            self._last_look = time.monotonic()
-        self._last_match = time.monotonic()
+    def prompt(self, submitter: Submitter) -> bool:
+        """Whether to leave out the rejection now. Never for a schedd that flocks, which would stop flocking."""
+        queue, now = submitter.queue, time.monotonic()
+        pause = max(_INTERVAL, self._idle_jobs[queue.address] / _JOBS_PER_SECOND)
+        if submitter.tag or queue.is_parallel or now < self._prompted.get(queue.address, -math.inf) + pause:
+            return False
+        self._prompted[queue.address] = now
+        self._looks = self._looks or [now + seconds for seconds in _ADVERTISING_SECONDS]
+        return self._flocking is not None and queue.schedd not in self._flocking
 
     def take_turn(self) -> bool:
         """Whether it is time to `look`."""
-        now = time.monotonic()
-        if is_due := self._last_look + _INTERVAL <= now <= self._last_match + _TURNOVER_SECONDS:
-            self._last_look = now
+        is_due = bool(self._looks) and self._looks[0] <= time.monotonic()
+        del self._looks[:is_due]
         return is_due
 
-    async def look(self, collectors: Collectors, negotiations: Negotiations) -> bool:
+    async def look(self, collectors: Collectors, settings: CycleSettings) -> bool:
         """Gives whether a submitter has idle jobs that had none in the last cycle."""
-
-        async def prompt(submitter: Submitter) -> None:
-            self._asked[submitter.queue.address] = self._last_look
-            async with negotiations.open(submitter, only="false"):
-                pass
-
-        if not (chosen := self._one_for_each_schedd(await _flocking_schedds(collectors))):
-            return False
-        await negotiations.with_each(chosen, prompt)
-        await asyncio.sleep(_ADVERTISING_SECONDS)
-        settings = negotiations.settings
+        query = Ad.of(MyType="Query", TargetType="Scheduler", Projection="Name")
+        query = query.updated({"Requirements": "isString(EffectiveFlockList)"})
+        self._flocking = {ad.string("Name") for ad in await collectors.query(Command.QUERY_SCHEDD_ADS, query)}
         ads = await fetch_submitter_ads(collectors, f"IdleJobs > 0 && ({settings.submitter_constraint or 'true'})")
         return any(each.idle_jobs and each.queue not in self._waiting for each in read_submitters(ads, settings))
-
-    def _one_for_each_schedd(self, flocking: set[str | None]) -> list[Submitter]:
-        """Such a conversation also ends the submitter's flocking, so a schedd that flocks is left alone."""
-        jobs, chosen = Counter[str](), {}
-        for each in self._submitters:
-            jobs[each.queue.address] += each.idle_jobs
-            if each.idle_jobs and not (each.tag or each.queue.is_parallel or each.queue.schedd in flocking):
-                chosen[each.queue.address] = each
-        due = (at for at in chosen if self._last_look >= self._asked[at] + jobs[at] / _JOBS_PER_SECOND)
-        return [chosen[address] for address in due]
-
-
-async def _flocking_schedds(collectors: Collectors) -> set[str | None]:
-    query = Ad.of(MyType="Query", TargetType="Scheduler", Projection="Name")
-    ads = await collectors.query(
-        Command.QUERY_SCHEDD_ADS, query.updated({"Requirements": "isString(EffectiveFlockList)"})
-    )
-    return {ad.string("Name") for ad in ads}

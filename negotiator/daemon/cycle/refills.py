@@ -154,12 +154,10 @@ class Refills:
 
     async def _look_for_newcomers(self) -> None:
         with contextlib.suppress(ProtocolError):  # The next refill reports a collector that does not answer.
-            if await self._memory.newcomers.look(self.setup.collectors, self._memory.negotiations(self.setup)):
+            if await self._memory.newcomers.look(self.setup.collectors, self.setup.settings):
                 self._ask_for_cycle()
 
     def _follow(self, plan: Plan) -> None:
-        if plan.matches:
-            self._memory.newcomers.note_match()
         self._has_later_grants = any(grant.handover is Handover.LATER for grant in plan.grants)
         self._read(self._memory.gatherer.worth_reading_deeper(plan), deeper=True)
         self._prepare_backfill(plan)

@@ -219,6 +219,8 @@ def read_runs(event_log: str, batches: Mapping[int, Batch], dags: Mapping[str, B
                 raise LabError(f"the job event log does not say where job {int(cluster)}.{int(proc)} runs")
             slot = f"{place['slot']}@{place['node']}"
             batch, job = nodes.get(cluster) or (batches[int(cluster)], int(proc))
+            if lost := current.get((cluster, proc)):  # A shadow that crashes writes no event.
+                lost.end = when
             current[cluster, proc] = Run(batch, job, slot, int(place["cpus"]), when)
             runs.append(current[cluster, proc])
         elif code in _ENDINGS and (run := current.pop((cluster, proc), None)):

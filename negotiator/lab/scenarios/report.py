@@ -73,10 +73,11 @@ class Report:
 
     def _shares(self) -> Table:
         columns = [_labelled_shares(outcome) for outcome in self.sides.values()]
+        has_arrivals = bool(self.scenario.arrivals())
         rows = [
             [Cell(label), Cell(f"{round(share.entitled_cores, 3):g}"), *(_running(side[label]) for side in columns)]
             for label, share in columns[-1].items()
-            if not self.scenario.table or share.entitled_cores
+            if not has_arrivals or share.entitled_cores
         ]
         return Table(["Cores at the end", "entitled", *self.sides], rows)
 

@@ -32,7 +32,7 @@ from negotiator.planning.values.snapshot import JobId
 _DAGMAN_HOLD_CLAIM_TIME = 20
 _DELAYS = Delays(after_match=0.5, after_last_job=0.2)
 """As measured on real daemons. A refill comes at the next whole second, which stands for the ads' delay."""
-_PLANNING_BUDGET, _COST_OF_A_PLAN = 12_000_000, 600
+_PLANNING_BUDGET, _COST_OF_A_PLAN = 10_000_000, 400
 """In slots that are looked at. The budget takes a few minutes."""
 _STEPS = (1, 2, 5, 10, 20, 30, 60, 120, 180, 300, 600, 900, 1800, 3600)
 _LONGEST_QUIET = 3600

@@ -111,7 +111,7 @@ class Delivery:
             # After any match the schedd decides whether to flock further, by the requests it has left and the
             # rejections it got. Only the plan knows, so leave it no request, and reject no job if some must wait.
             async with self._negotiations.open(submitter, only="false") as conversation:
-                if outbox.has_waiting_jobs:
+                if outbox.has_waiting_jobs and not memory.newcomers.prompt(submitter):
                     await say_that_jobs_wait(conversation)
                 now = memory.clock.now()
                 for each in batch:
