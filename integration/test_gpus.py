@@ -7,7 +7,7 @@ import tempfile
 
 import pytest
 
-from integration.administration import journal
+from integration.administration import journal, turn_off, turn_on
 from integration.asking import why
 from integration.steering import together
 from negotiator.lab.layout import Slots, pslot, static
@@ -81,11 +81,8 @@ def test_a_user_who_fills_the_cpu_class_still_gets_half_of_the_gpus(make_pool, r
     classes = json.loads(pool.run("negotiator", "status", "--json").stdout)["classes"]
     assert {each["name"]: each["size"] for each in classes} == {"cpu": 12, "gpu": 4}
     pool.wait_for(lambda: "SlotClassUsage" in journal(pool).read_text(), "the usage to be saved")
-    pool.run("condor_off", "-daemon", "negotiator")
-    pool.wait_for(lambda: not pool.find_pid("negotiator"), "ours to stop")
-    cycles = pool.cycles()
-    pool.spawn("condor_negotiator", "-f")
-    pool.wait_for(lambda: pool.cycles() > cycles, "stock to load the file")
+    turn_off(pool)
+    turn_on(pool, "stock")
     assert re.findall(r"^101 Customer\.(\S+@\S+)", journal(pool).read_text(), re.MULTILINE) == ["ann@test", "bea@test"]
 
 

@@ -18,6 +18,7 @@ MATLAB_LIMIT = 2
 PREEMPTION_RANK = KFlops / Undefined_Here
 """
 SITE = """
+config = "NEGOTIATOR_RESERVATIONS = false"
 slots = [
     { count = 2, cpus = 2, memory = 512, attributes = { Site = '"north"' } },
     { cpus = 8, memory = 4096, gpus = 2, partitionable = true, startd = 2, attributes.Site = '"south"' },
@@ -76,7 +77,7 @@ def test_a_simulation_agrees_with_the_pool_that_it_was_imported_from(pool, brows
     assert (recorded["met"], ours["met"], ours["waits"]["started_jobs"]) == (None, None, 36)
     for name, share in recorded["submitters"].items():
         assert ours["submitters"][name]["core_hours"] == pytest.approx(share["core_hours"], rel=0.02)
-    # `benchmarks.fidelity` measures this over minutes, on a machine that does nothing else.
+    # `python -m benchmarks.fidelity` measures this over minutes.
     assert ours["mean_busy_cores"] == pytest.approx(recorded["mean_busy_cores"], rel=0.5)
     assert list(ours["waits_by_width"]) == list(recorded["waits_by_width"]) == ["1", "2"]
     page = browse((pool.folder / "site.html").as_uri())

@@ -2,7 +2,7 @@
 
 import os
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from pathlib import Path
 from typing import Annotated, Any
@@ -50,11 +50,17 @@ def check_config(
         findings = examine(ConfigSource.find(local_name).load())
     except ConfigError as error:
         findings = Findings([str(error)])
-    groups = _groups(findings.policy, pool_size) if findings.policy else []
+    policy = findings.policy
+    groups = _groups(policy, pool_size) if policy else []
+    trees = policy.class_groups.items() if policy else ()
+    classes = {name: _groups(replace(policy, groups=each.tree), None) for name, each in trees if policy}
     if as_json:
-        print_json({"errors": findings.errors, "warnings": findings.warnings, "groups": groups})
+        print_json({"errors": findings.errors, "warnings": findings.warnings, "groups": groups, "classes": classes})
     else:
-        _show(findings, groups, size_is_known=pool_size is not None)
+        _show_groups("Group", groups, size_is_known=pool_size is not None)
+        for name, own in classes.items():
+            _show_groups(f"In class {name}", own, size_is_known=False, whole="class")
+        _show(findings)
     if findings.errors:
         raise typer.Exit(NOT_MET)
 
@@ -117,18 +123,24 @@ def _formula(in_ample_pool: Fraction, in_twice_that: Fraction) -> str:
     return base if share == 1 else f"{shown(100 * share)}% of {f'({base})' if reserved else base}"
 
 
-def _show(findings: Findings, groups: list[dict[str, Any]], size_is_known: bool) -> None:
+def _show_groups(title: str, groups: list[dict[str, Any]], size_is_known: bool, whole: str = "pool") -> None:
     if len(groups) > 1:
         figures = (Column(heading, justify="right") for heading in ("Configured", "Quota", "Own part"))
-        table = Table(Column("Group", overflow="fold"), *figures, "Surplus", "Regroup", box=None)
+        table = Table(Column(title, overflow="fold"), *figures, "Surplus", "Regroup", box=None)
         for group in groups:
             table.add_row(
                 "  " * group["depth"] + group["name"],
                 _configured(group),
-                *(shown(group[key]) if size_is_known else group[f"{key}_formula"] for key in ("quota", "own_quota")),
+                *(
+                    shown(group[key]) if size_is_known else group[f"{key}_formula"].replace("pool", whole)
+                    for key in ("quota", "own_quota")
+                ),
                 *("yes" if group[key] else "no" for key in ("accept_surplus", "autoregroup")),
             )
         out.print(table, "")
+
+
+def _show(findings: Findings) -> None:
     for label, messages in (("error", findings.errors), ("warning", findings.warnings)):
         for message in messages:
             out.print(f"{label}: {message}", soft_wrap=True)

@@ -105,8 +105,9 @@ def _for_a_slot(reason: reasons.SlotsBusy, submitter: str, cycle: FinishedCycle)
     running = [slot.running.weight for slot in cycle.snapshot.slots if slot.running and is_own(slot)]
     unit, where = _unit(cycle), f" in class {reason.slot_class}" if reason.slot_class else ""
     starting = f", and {shown(reason.held - sum(running))} more are starting" if reason.held > sum(running) else ""
+    slots = "the one slot that it fits is" if reason.matching == 1 else f"all {reason.matching} slots that it fits are"
     because = (
-        f"all {reason.matching} slots that it fits are in use. Its submitter's fair share{where} is "
+        f"{slots} in use. Its submitter's fair share{where} is "
         f"{shown(reason.entitlement)} {unit}. It has {shown(sum(running))} in {len(running)} running jobs{starting}"
     )
     if reason.held < reason.entitlement:

@@ -114,7 +114,7 @@ def summary_lines(explanation: Explanation) -> Iterator[tuple[str, str]]:
             ("Held by", holders_line(explanation.holders[:_MOST_HOLDERS]) + (", and others" if more > 0 else ""))
         )
     if is_waiting and explanation.jobs_ahead:
-        lines.append(("Ahead", f"{explanation.jobs_ahead} waiting jobs of the same submitter."))
+        lines.append(("Ahead", f"{explanation.jobs_ahead} of the same submitter's waiting jobs."))
     if explanation.requests:
         kinds = Counter[str]()
         for each in explanation.requests:

@@ -184,9 +184,11 @@ def slot_knobs(slots: Sequence[Slots], whole_pool: Sequence[Slots] = ()) -> list
             f"SLOT_TYPE_{number}_PARTITIONABLE = {kind.partitionable}",
             f"NUM_SLOTS_TYPE_{number} = {kind.count}",
         ]
-        if any(each.attributes for each in (*slots, *whole_pool)):
-            knobs.append(f"SLOT_TYPE_{number}_STARTD_ATTRS = {' '.join(kind.attributes)}")
-            knobs += [f"SLOT_TYPE_{number}_{name} = {text}" for name, text in kind.attributes.items()]
+    if any(kind.attributes for kind in (*slots, *whole_pool)):
+        # By slot, because a startd ignores its local name when it reads a slot type's attributes.
+        for number, kind in enumerate((each for each in slots for _ in range(each.count)), 1):
+            knobs.append(f"SLOT{number}_STARTD_ATTRS = {' '.join(kind.attributes)}")
+            knobs += [f"SLOT{number}_{name} = {text}" for name, text in kind.attributes.items()]
     return knobs
 
 

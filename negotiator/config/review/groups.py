@@ -26,6 +26,11 @@ def warnings(config: Config, policy: Policy) -> Iterator[SettingWarning]:
             dynamic, static = f"GROUP_QUOTA_DYNAMIC_{group.name}", f"GROUP_QUOTA_{group.name}"
             yield SettingWarning(dynamic, f"{dynamic} is ignored, because {static} is set")
         yield from _sum_of_fractions(group, tree)
+        for prefix, own in policy.class_groups.items():
+            if any(child.name in own.own_quotas for child in tree.children(group)):
+                yield from _sum_of_fractions(
+                    next(each for each in own.tree if each.name == group.name), own.tree, prefix
+                )
         if group.autoregroup:
             continue
         capped = (each for each in tree.lineage(group) if not each.accept_surplus)
@@ -34,7 +39,7 @@ def warnings(config: Config, policy: Policy) -> Iterator[SettingWarning]:
             yield _never_runs(group, closed, ample[closed.name].subtree)
 
 
-def _sum_of_fractions(parent: Group, tree: GroupTree) -> Iterator[SettingWarning]:
+def _sum_of_fractions(parent: Group, tree: GroupTree, slot_class: str = "") -> Iterator[SettingWarning]:
     fractions = {
         child.name: child.dynamic_quota
         for child in tree.children(parent)
@@ -43,9 +48,11 @@ def _sum_of_fractions(parent: Group, tree: GroupTree) -> Iterator[SettingWarning
     total = sum(fractions.values())
     if total > 1 + _ROUNDING:
         name = max(fractions, key=fractions.__getitem__)
+        place = "at the top" if parent is tree.root else f"under {parent.name}"
+        prefix, place = (f"{slot_class}.", f"{place} in class {slot_class}") if slot_class else ("", place)
         yield SettingWarning(
-            f"GROUP_QUOTA_DYNAMIC_{name}",
-            f"the dynamic quotas {'at the top' if parent is tree.root else f'under {parent.name}'} sum to "
+            f"{prefix}GROUP_QUOTA_DYNAMIC_{name}",
+            f"the dynamic quotas {place} sum to "
             f"{shown(100 * total)}%, so all are scaled down: {name} gets {shown(100 * fractions[name] / total)}%, "
             f"not {shown(100 * fractions[name])}%",
         )

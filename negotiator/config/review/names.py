@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from negotiator.config.config import Config
 from negotiator.config.knobs import DEFAULTS, PER_GROUP_PREFIXES
+from negotiator.config.policy import CLASS_KNOB
 from negotiator.config.review.spelling import nearest, suggestion, unexplained_names
 from negotiator.shares.groups import GroupTree
 from protocol.errors import SettingWarning
@@ -21,13 +22,15 @@ def warnings(config: Config, groups: GroupTree) -> Iterator[SettingWarning]:
     per_group = [prefix + group for group in listed.values() for prefix in PER_GROUP_PREFIXES]
     by_form = {form(knob): knob for form in (_letters, _words) for knob in [*per_group, *_KNOWN]}
     for name in unexplained_names(config):
-        found = _PER_GROUP.fullmatch(name)
+        in_class = CLASS_KNOB.fullmatch(name) if config.text("NEGOTIATOR_SLOT_CLASS") else None
+        found = _PER_GROUP.fullmatch(in_class[2] if in_class else name)
         if name.upper() in DEFAULTS or (found and found[2].lower() in listed):
             continue
         meant = by_form.get(_letters(name)) or by_form.get(_words(name))
         if found:
             if not meant and (group := nearest(found[2], listed.values(), _GROUP_SIMILARITY)):
                 meant = found[1] + group
+            meant = f"{in_class[1]}.{meant}" if meant and in_class else meant
             meant = meant if meant and not config.text(meant) else None
             yield SettingWarning(name, f"{name} is ignored: GROUP_NAMES has no group {found[2]}{suggestion(meant)}")
         elif meant := meant or _near_miss(name, groups):

@@ -35,6 +35,7 @@ class CycleRunner:
         self._client, self._accountant, self._name = client, accountant, name
         self._memory = Memory(accountant.ledger, Schedds(client, timeout=0, cache_size=0))
         self.refills = Refills(self._memory, on_refill, ask_for_cycle)
+        self._read_under: tuple[str | None, ...] = ()
 
     def reconfigure(self, settings: CycleSettings, policy: Policy, collectors: Collectors) -> None:
         """Takes effect at the next cycle or refill. Must be called before the first."""
@@ -42,13 +43,16 @@ class CycleRunner:
         feed = SlotFeed(self._queries, policy)
         announcer = Announcer(self._client, collectors, settings)
         self.refills.setup = Setup(self._name, policy, settings, collectors, feed, announcer)
+        self._drop_outdated_lists()
 
     async def run(self, negotiator_ad: Ad) -> CycleReport:
         """Raises ProtocolError if no collector answers."""
         self._memory.negotiator_ad = negotiator_ad
+        self._read_under = _constraints(self.refills.setup.settings)
         try:
             return await Cycle(self.refills.setup, self._memory, self.refills.cycle_planned).run()
         finally:
+            self._drop_outdated_lists()
             self._accountant.save()
             forget_lines()
 
@@ -58,3 +62,12 @@ class CycleRunner:
     async def close(self) -> None:
         self.refills.close()
         self._memory.schedds.close()
+
+    def _drop_outdated_lists(self) -> None:
+        """Refills must not serve submitters or jobs that a new constraint leaves out."""
+        if self._read_under != _constraints(self.refills.setup.settings):
+            self._memory.gatherer.drop(list(self._memory.gatherer.lists))
+
+
+def _constraints(settings: CycleSettings) -> tuple[str | None, ...]:
+    return settings.submitter_constraint, settings.job_constraint

@@ -209,7 +209,8 @@ def read_cycles(negotiator_log: str) -> list[Cycle]:
 
 def read_runs(event_log: str, batches: Mapping[int, Batch], dags: Mapping[str, Batch]) -> list[Run]:
     """From one schedd's job event log, its batches by cluster, and its DAGs by name."""
-    runs, current, nodes = [], {}, {}
+    current: dict[tuple[str, str], Run] = {}
+    runs, nodes = [], {}
     for code, cluster, proc, stamp, body in _EVENT.findall(event_log):
         when = datetime.fromisoformat(stamp).timestamp()
         if code == _SUBMITTED and (node := _NODE.search(body)):

@@ -115,7 +115,7 @@ def play(
         player.last(cycles)
     elif scenario.measure:
         player.wait_until(scenario.measure.high)
-    elif has_arrivals:
+    elif has_arrivals and all("seconds" in s.model_fields_set for s in scenario.step if isinstance(s, Submit)):
         player.finish_all_jobs()
     else:
         player.watch()
@@ -205,6 +205,7 @@ class _Player:
     def watch(self) -> None:
         """Go on until the expectation has stayed true for a while, or there is no more hope of it."""
         self._start()
+        self._advance_until(lambda: not self.arrivals)
         watch, expect = self.scenario.watch, self.scenario.expect
         began = true_since = self.timeline.now
 

@@ -186,6 +186,8 @@ class Reserver:
             return self._hold(job, row, earlier, seconds=0)
         forecast = state.room.forecast(job.needs)
         seconds = np.where(job.machines, forecast.seconds, np.inf)
+        if earlier and job.machines[row] and state.room.lacks_ads(row, state.pslots.at[row].total):
+            seconds[row] = min(seconds[row], max(0, earlier.expected_start - state.snapshot.now))
         seconds[list(state.reserved)] = np.inf
         best = int(np.lexsort([forecast.endings, seconds.round()])[0])
         # Each move doubles what the next must gain, so that a job cannot go from machine to machine for ever.

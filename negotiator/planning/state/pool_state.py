@@ -72,6 +72,8 @@ class PoolState:
         idle = free["cpus"] + (pslot.left.get("cpus", 0) if pslot.is_full else 0)
         self._reserved[row] = reservation._replace(free=free, idle_cpus=idle)
         self._free[row] &= not pslot.is_full
+        # An idle claim there must end and give its room back, not pass to another small job.
+        self._free[self.pslots.children.get(row, [])] = False
 
     def release(self, row: int) -> Reservation:
         reservation = self._reserved.pop(row)

@@ -43,7 +43,7 @@ class Room:
     def __init__(self, candidates: CandidateSlots, pslots: PartitionableSlots, snapshot: Snapshot) -> None:
         self._now, self._run_times = snapshot.now, snapshot.run_times
         rows = {candidates.slots[row].key: row for row in pslots.at}
-        self._claims = [slot for slot in snapshot.slots if slot.parent in rows and slot.claimed]
+        self._claims = [slot for slot in snapshot.slots if slot.parent in rows]
         self._rows = np.array([rows[slot.parent] for slot in self._claims if slot.parent], dtype=np.intp)
         self._sizes = np.array([slot.size for slot in self._claims]).reshape(-1, len(SIZES))
         self._left = np.zeros((len(candidates.slots), len(SIZES)))
@@ -64,6 +64,11 @@ class Room:
 
     def has_room(self, row: int, needs: Resources) -> bool:
         return bool((self._left[row] >= _vector(needs)).all())
+
+    def lacks_ads(self, row: int, total: Resources) -> bool:
+        """Whether the slot has given away cores that no dynamic slot's ad shows, as when a claim has just ended."""
+        in_claims = self._sizes[self._rows == row].sum(axis=0)
+        return bool((self._left[row] + in_claims)[SIZES.index("cpus")] < total.get("cpus", 0))
 
     def held_in_pieces(self, submitter: str, needs: Resources, machines: Mask) -> tuple[Amount, Amount]:
         """The weight of the submitter's claims there that are smaller than the job, and that of the others."""
@@ -119,8 +124,9 @@ class Room:
 
     @cached_property
     def _declared_ends(self) -> Numbers:
-        """0 where there is none."""
-        bounds = np.array([self._run_times.get(slot.key, 0) for slot in self._claims], dtype=float)
+        """0 where there is none. Only while a slot is busy does EnteredCurrentActivity give its job's start."""
+        is_busy = [slot.ad.string("Activity") == "Busy" for slot in self._claims]
+        bounds = np.array([self._run_times.get(slot.key, 0) for slot in self._claims], dtype=float) * is_busy
         return np.where(bounds > 0, self._starts + bounds, 0)
 
     @cached_property

@@ -199,3 +199,13 @@ def test_an_accountants_file_that_preen_would_delete():
 
     assert warnings(**knobs) == ["condor_preen will delete /spool/Second.log: add Second.log to VALID_SPOOL_FILES"]
     assert not warnings(**knobs, VALID_SPOOL_FILES="Second*")
+
+
+def test_a_classs_quotas_are_reviewed_as_the_pools_are():
+    site = {"GROUP_NAMES": "bio, ml", "GROUP_QUOTA_DYNAMIC_bio": "0.7", "GROUP_QUOTA_DYNAMIC_ml": "0.3"}
+    site |= {"NEGOTIATOR_SLOT_CLASS": "Kind", "gpu__GROUP_QUOTA_DYNAMIC_ml": "0.8", "gpu__SLOT_WEIGHT": "GPUs"}
+
+    assert not warnings(**site, gpu__GROUP_QUOTA_DYNAMIC_bio="0.2")
+    misspelt, too_much = warnings(**site, gpu__GROUP_QUOTA_DYNAMIC_boi="0.2")
+    assert misspelt.endswith("has no group boi; did you mean gpu.GROUP_QUOTA_DYNAMIC_bio?")
+    assert too_much.startswith("the dynamic quotas at the top in class gpu sum to 150%")

@@ -8,6 +8,8 @@ from negotiator.insight.recording.reader import read
 from negotiator.insight.recording.replay import replay
 from negotiator.matchmaker.matchmaker import Matchmaker
 from negotiator.planning.values import reasons
+from negotiator.planning.values.slots import read_slot
+from protocol.ad import Ad
 from tests.negotiator.insight.cycles import recorded
 from tests.negotiator.matchmaker.living import cores, flood, live, mean_cores
 from tests.negotiator.planning.pools import Pool, groups
@@ -182,3 +184,28 @@ def test_jobs_that_end_in_time_use_held_cores_and_the_wide_job_starts_on_time(at
 
     assert sum(each["short"] for each in during[:135]) / 135 > 6
     assert during[-1] == {"wide": 8} and not any(each["unbounded"] or each["too long"] for each in during)
+
+
+def test_a_reservation_outlasts_a_dynamic_slot_whose_ad_leaves_before_its_parents_changes():
+    pool = flooded(pslots=(8,))
+    pool.submit("wide", 1, **WIDE)
+    pool.cycle()
+    (before,) = held(pool)
+    (ads,) = pool._slots.values()
+    ads.pop()
+
+    pool.cycle(collector_lags=True)
+
+    assert [(each.slot, each.since) for each in held(pool)] == [(before.slot, before.since)]
+
+
+def test_a_job_that_has_just_ended_opens_no_new_time_for_backfill():
+    pool = Pool(pslots=[8])
+    pool.submit("blocker", seconds=160, AllowedJobDuration="160")
+    pool.run(1, seconds=1).submit("wide", **WIDE)
+    pool.run(2, seconds=78)
+    flood(pool, "short", shortest=15, longest=20, AllowedJobDuration="20")
+    (ads,) = pool._slots.values()
+    ads[1] = read_slot(ads[1].ad.updated(Ad.of(Activity="Idle", EnteredCurrentActivity=pool.now)), pool.policy.weighing)
+
+    assert not pool.cycle(collector_lags=True).grants

@@ -63,3 +63,15 @@ def test_a_stalled_schedd_does_not_keep_freed_slots_from_another(pool):
     pool.live(30)
 
     assert pool.running() == {"b": 3}
+
+
+def test_refills_serve_no_submitter_that_a_new_constraint_leaves_out(pool):
+    pool.configure(NEGOTIATOR_CLAIM_LEASE=1)
+    pool.add_slots(1)
+    pool.submit("a", 2, seconds=10)
+    pool.cycle()
+
+    pool.configure(NEGOTIATOR_SUBMITTER_CONSTRAINT="false")
+    pool.live(15)
+
+    assert not pool.running()
