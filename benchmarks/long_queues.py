@@ -59,6 +59,7 @@ class QueueRow:
                 pool.run("condor_submit", "-terse", stdin=queue.description())
             for number in range(self.others):
                 pool.submit(f"other{number}")
+            pool.reconfig("")  # A schedd that has idle jobs would take five minutes to advertise further submitters.
             pool.wait_for_submitters()
             figures = self.measure(Negotiator(pool, program), self)
             if logs:

@@ -14,6 +14,8 @@ _STAGGER = 0.25
 _PROMPT_REFILL_SECONDS = 3
 _ACTIVATION_SECONDS = 5
 """A job that a schedd chose for a claim just before its lease ended has started this much later."""
+_CHOOSING_SECONDS = 3
+"""A schedd may choose a claim's next job this long before the slot shows that it is idle."""
 _OF_A_CLAIM = (
     *("RemoteOwner", "RemoteUser", "AccountingGroup", "RemoteGroup", "RemoteNegotiatingGroup", "RemoteAutoregroup"),
     *("ConcurrencyLimits", "ClientMachine", "RemoteScheddName"),
@@ -79,7 +81,7 @@ def _lapse(slot: Slot, lease: Lease) -> int | None:
         for name in ("EnteredCurrentState", "EnteredCurrentActivity", "MyCurrentTime", "LastHeardFrom")
     )
     has_run_a_job, idle_since = idle > claimed, heard - (sent - idle)
-    if has_run_a_job and idle_since > lease.end:
+    if has_run_a_job and idle_since > lease.end + _CHOOSING_SECONDS:
         return idle_since
     return max(lease.end, idle_since) + _ACTIVATION_SECONDS * (1 if has_run_a_job else 4)
 

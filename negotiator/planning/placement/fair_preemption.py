@@ -12,7 +12,7 @@ from negotiator.shares.amounts import Amount
 from negotiator.shares.entitlements import Party
 
 # A claim that overshoots its entitlement must gain this much, or drifting priorities would pass a slot to and fro.
-_MARGIN = Fraction(2, 5)
+MARGIN = Fraction(2, 5)
 
 
 class Justification(IntEnum):
@@ -30,6 +30,7 @@ class FairSharePreemption:
 
     def __init__(self, usage: Usage, shares: ClassShares) -> None:
         self._usage, self._held = usage, usage.held_in(shares.slot_class)
+        self.shares = shares
         self._entitled, self._weight = shares.entitled, shares.weight
 
     def is_short(self, submitter: str) -> bool:
@@ -49,7 +50,7 @@ class FairSharePreemption:
             moves[party] -= victim.weight
         gain = sum(-move * (2 * self._excess(party) + move) for party, move in moves.items())
         overshoots = self._excess(rivals[0]) + moves[rivals[0]] > 0
-        if self._excess(rivals[0]) >= 0 or gain <= (_MARGIN * claim.weight**2 if overshoots else 0):
+        if self._excess(rivals[0]) >= 0 or gain <= (MARGIN * claim.weight**2 if overshoots else 0):
             return Justification.NONE
         groups_over = all(self._excess(party) > 0 for party in rivals[1:] if party != rivals[0])
         over = groups_over and all(self.is_over(victim.submitter) for victim in victims)

@@ -10,6 +10,7 @@ import numpy as np
 from negotiator.planning.placement.fair_preemption import FairSharePreemption, Justification
 from negotiator.planning.placement.ranking import Ranker, best_first, or_else
 from negotiator.planning.placement.requests import PendingRequest, claim_on
+from negotiator.planning.placement.victims import Victims
 from negotiator.planning.state import consumption
 from negotiator.planning.state.candidates import Mask, Numbers, Rows
 from negotiator.planning.state.pool_state import PoolState
@@ -47,7 +48,7 @@ class PreemptionSearch:
     def __init__(self, state: PoolState, ranker: Ranker, judge: FairSharePreemption) -> None:
         self._candidates = candidates = state.candidates
         self._pslots, self._evictable, self._policy = state.pslots, state.evictable, state.policy.preemption
-        self._ranker = ranker
+        self._state, self._ranker = state, ranker
         self.possible = bool(state.evictable.any())
         self._current_rank = np.array([_current_rank(slot) for slot in candidates.slots])
         self._alike, self._examples = candidates.codes((slot.occupant, slot.weight) for slot in candidates.slots)
@@ -60,6 +61,7 @@ class PreemptionSearch:
     def judge_by(self, judge: FairSharePreemption) -> None:
         """Each class of slots has its own."""
         self._judge = judge
+        self._victims: Victims | None = None
         self._justifications: dict[str, Rows] = {}
         """By preemptor, the best justification that evicting each kind of slot can have. Grants only lower it."""
 
@@ -89,8 +91,8 @@ class PreemptionSearch:
                 break
             row = int(targets.rows[first])
             claim = claim_on(self._candidates, pending, row, self._candidates.slots[row].weight)
-            if targets.by_priority[first] and self._judge.justification(claim, self._claims([row])) < needed:
-                self._judge_again(submitter, targets.rows[usable & targets.by_priority])
+            if targets.by_priority[first] and (found := self._judge.justification(claim, self._claims([row]))) < needed:
+                self._judge_again(submitter, row, found)
             elif admit(claim, self._claims([row])):
                 pre_job, job, post_job, vacancy, preemption = targets.ranks[first].tolist()
                 return Placement(
@@ -171,11 +173,13 @@ class PreemptionSearch:
             self._justifications[submitter] = np.full(len(self._examples), Justification.FULL, dtype=np.intp)
         return self._justifications[submitter]
 
-    def _judge_again(self, submitter: str, rows: Rows) -> None:
-        for alike in np.unique(self._alike[rows]):
-            row = self._examples[alike]
-            claim = Claim(submitter, self._candidates.slots[row].weight)
-            self._justifications[submitter][alike] = self._judge.justification(claim, self._claims([row]))
+    def _judge_again(self, submitter: str, row: int, exactly: Justification) -> None:
+        """The slot in `row` has failed the exact test, so what is known of the other slots is out of date too."""
+        kinds = (self._candidates.slots[each] for each in self._examples)
+        self._victims = self._victims or Victims(self._state, self._judge.shares, list(kinds))
+        known = self._justifications[submitter]
+        np.minimum(known, self._victims.best_justifications(submitter), out=known)
+        known[self._alike[row]] = exactly
 
     def _claims(self, rows: Sequence[int]) -> list[Claim]:
         return [occupant for row in rows if (occupant := self._candidates.slots[row].occupant)]

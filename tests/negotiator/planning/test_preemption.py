@@ -108,7 +108,7 @@ def test_a_victims_limit_units_pass_to_its_preemptor():
 @pytest.mark.parametrize(("early", "evicted"), [(False, 0), (True, 1)])
 def test_a_claim_with_retirement_time_left_waits_for_early_preemption(early, evicted):
     pool = Pool(**ANY, NEGOTIATOR_CONSIDER_EARLY_PREEMPTION=early)
-    pool.add_slots(2, RetirementTimeRemaining="600")
+    pool.add_slots(2, MaxJobRetirementTime="600")
 
     assert pool.users("a").run(1).users("b").run(1).evictions == evicted
 
