@@ -1,5 +1,7 @@
 """Rows that show what a long queue costs a real schedd, at its default throttles, intervals and time limits."""
 
+import os
+import signal
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -14,6 +16,7 @@ SLOTS = 8
 _LONGEST_WAIT = 300
 """For the other submitters' matches."""
 _KNOBS = """
+SEC_USE_FAMILY_SESSION = false
 CURB_MATCHMAKING = (RecentDaemonCoreDutyCycle > 0.98)
 COLLECTOR_QUERY_WORKERS = 4
 SCHEDD_QUERY_WORKERS = 8
@@ -59,7 +62,8 @@ class QueueRow:
                 pool.run("condor_submit", "-terse", stdin=queue.description())
             for number in range(self.others):
                 pool.submit(f"other{number}")
-            pool.reconfig("")  # A schedd that has idle jobs would take five minutes to advertise further submitters.
+            # A schedd that has idle jobs would otherwise take five minutes to advertise further submitters.
+            os.kill(pool.pid("schedd"), signal.SIGHUP)
             pool.wait_for_submitters()
             figures = self.measure(Negotiator(pool, program), self)
             if logs:

@@ -1,5 +1,6 @@
 """Bounds, leases and refills, where a schedd or a startd does not do what a plan would assume."""
 
+import re
 import time
 from collections import Counter
 
@@ -154,3 +155,14 @@ def test_a_newcomer_is_found_long_before_its_schedd_would_advertise_it(make_pool
     pool.submit("newcomer", 2)
 
     pool.wait_for(lambda: pool.running()["newcomer"] == 2, "the newcomer's jobs")
+
+
+def test_a_claim_that_was_won_by_preemption_ends_with_its_lease(make_pool, release):
+    config = 'NEGOTIATOR_CLAIM_LEASE = 4\nRANK = TARGET.AccountingGroup =?= "bea"'
+    pool = make_pool(release, slots=[static(1)], config=config)
+    pool.submit("ann")
+    pool.wait_for_running({"ann": 1})
+
+    pool.submit("bea", 300, seconds=2)
+
+    pool.wait_for(lambda: len(re.findall(r"Matched \S+ bea@", pool.log())) > 1, "a second match for bea")

@@ -14,7 +14,10 @@ from negotiator.planning.values.slots import Slot
 from protocol.ad import Ad, literal
 
 _AS_SENT = "NegotiatorAsSent"
-"""Lost with our ad. Until then the schedd may pick another job, if the one that the match names is gone."""
+"""Lost with our ad. Until then the schedd may pick another job, if the one that the match names is gone.
+
+A claim that replaces another keeps our ad, so the cutoff ends that freedom too.
+"""
 _NO_IDENTITY = "unauthenticated@unmapped"
 
 
@@ -45,7 +48,7 @@ def restriction(match: Match, terms: Terms) -> dict[str, str]:
         return {}
     attributes = {
         _AS_SENT: "true",
-        "RestrictToAuthenticatedIdentity": f"{_AS_SENT} =!= true && ({' || '.join(closed)})",
+        "RestrictToAuthenticatedIdentity": f"({_AS_SENT} =!= true || time() >= {terms.cutoff}) && ({' || '.join(closed)})",
         "AuthenticatedIdentity": literal(_nobodys_identity(slot.ad, match.request.ad)),
     }
     if match.widest and not has_own_sizes(slot):

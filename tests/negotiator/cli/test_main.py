@@ -28,9 +28,13 @@ def test_the_overview_lists_every_command_and_loads_no_large_library():
     assert loaded & {"numpy", "pydantic", "jinja2", "cryptography", "asyncio"} == set()
 
 
+def modules_of(command):
+    return {f"negotiator.cli.{command.replace('-', '_')}{end}" for end in ("", "_")}
+
+
 @pytest.mark.parametrize("command", COMMANDS)
 def test_a_command_shows_its_own_options_and_loads_no_other_command(command):
     output, loaded = run(command, "--help")
 
     assert "json" in output
-    assert {name for name in COMMANDS if f"negotiator.cli.{name.replace('-', '_')}" in loaded} == {command}
+    assert {name for name in COMMANDS if loaded & modules_of(name)} == {command}

@@ -48,7 +48,7 @@ def test_a_cap_that_was_broken_for_a_moment_fails_the_scenario(setting, cap):
     handed_over = outcome_of(text, [("g.a", 0), ("g.a", 0, 1), ("g.a", 1)])
     overlapping = outcome_of(text, [("g.a", 0), ("g.a", 0, 1.5), ("g.a", 1)])
 
-    assert (handed_over.met, handed_over.caps_broken) == (True, [])
+    assert (handed_over.met, handed_over.caps_broken) == (None, [])
     assert (overlapping.met, overlapping.caps_broken) == (False, [cap])
 
 

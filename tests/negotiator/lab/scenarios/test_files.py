@@ -64,7 +64,7 @@ def test_several_submitters_are_numbered_in_sorting_order(read):
         ("#" * (LARGEST_FILE + 1), "a scenario may have 1048576 characters at most"),
         (VALID.replace("count = 3", "count = " + "9" * 5000), "a whole number is too large"),
         (VALID.replace("count = 3", "priority = 0x" + "f" * 5000), "a whole number is too large"),
-        (SLOTS, "step: is missing"),
+        (SLOTS, "step: a scenario must submit between 1 and"),
         (VALID + "[expects]", "expects: unknown key; did you mean `expect`?"),
         (VALID.replace("count = 2", "count = 0"), "slots[1].count: should be greater than or equal to 1"),
         (VALID.replace("count = 3", 'count = "3"'), "step[1].count: should be a valid integer"),
