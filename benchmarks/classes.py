@@ -1,5 +1,6 @@
 """What classes of slots cost a plan: 10,000 slots as one class, and as 50."""
 
+import gc
 import statistics
 import time
 
@@ -25,11 +26,14 @@ def seconds_to_plan(classes: int, free_slots: int) -> float:
     pool.wait(60)
     pool.cycle()
     assert pool.snapshot
+    gc.collect()
+    gc.disable()  # As in the daemon, which collects only between plans.
     runs = []
     for _ in range(3):
         began = time.process_time()
         planner.plan(pool.snapshot, pool.policy)
         runs.append(time.process_time() - began)
+    gc.enable()
     return statistics.median(runs)
 
 

@@ -7,7 +7,7 @@ import tempfile
 
 import pytest
 
-from integration.administration import journal, turn_off, turn_on
+from integration.administration import journal, turn_off
 from integration.asking import why
 from integration.steering import together
 from negotiator.lab.layout import Slots, pslot, static
@@ -82,7 +82,11 @@ def test_a_user_who_fills_the_cpu_class_still_gets_half_of_the_gpus(make_pool, r
     assert {each["name"]: each["size"] for each in classes} == {"cpu": 12, "gpu": 4}
     pool.wait_for(lambda: "SlotClassUsage" in journal(pool).read_text(), "the usage to be saved")
     turn_off(pool)
-    turn_on(pool, "stock")
+    cycles = pool.cycles()
+    pool.reconfig("NEGOTIATOR = $(SBIN)/condor_negotiator")
+    pool.wait_for(lambda: "condor_negotiator" in pool.run("condor_config_val", "-master", "NEGOTIATOR").stdout)
+    pool.run("condor_on", "-negotiator")
+    pool.wait_for(lambda: pool.cycles() > cycles, "stock to load the file")
     assert re.findall(r"^101 Customer\.(\S+@\S+)", journal(pool).read_text(), re.MULTILINE) == ["ann@test", "bea@test"]
 
 

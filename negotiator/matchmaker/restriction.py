@@ -46,9 +46,10 @@ def restriction(match: Match, terms: Terms) -> dict[str, str]:
         closed.append(f"(PartitionableSlot =?= true && ({full}))")
     if not closed:
         return {}
+    is_in_force = f"{_AS_SENT} =!= true || time() >= {terms.cutoff}"
     attributes = {
         _AS_SENT: "true",
-        "RestrictToAuthenticatedIdentity": f"({_AS_SENT} =!= true || time() >= {terms.cutoff}) && ({' || '.join(closed)})",
+        "RestrictToAuthenticatedIdentity": f"({is_in_force}) && ({' || '.join(closed)})",
         "AuthenticatedIdentity": literal(_nobodys_identity(slot.ad, match.request.ad)),
     }
     if match.widest and not has_own_sizes(slot):

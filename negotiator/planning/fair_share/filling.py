@@ -22,7 +22,7 @@ def fill(queues: Mapping[str, SubmitterQueue], divisions: Sequence[Division], se
     state = searches.state
     for division in divisions:
         searches.enter(division.slot_class)
-        fill_class(division, searches, _has_a_chance(searches) if len(divisions) > 1 else lambda _: True)
+        fill_class(division, searches, _has_a_chance(division, searches) if len(divisions) > 1 else lambda _: True)
         searches.scope.finish_class()
     unexplained = [
         (int(pending.classes.argmax()), pending, queue.kept)
@@ -63,13 +63,18 @@ def rejections(queues: Mapping[str, SubmitterQueue]) -> list[Rejection]:
     return [Rejection(each.request, each.left, each.reason) for each in requests if each.left and each.reason]
 
 
-def _has_a_chance(searches: Searches) -> Callable[[PendingRequest], bool]:
+def _has_a_chance(division: Division, searches: Searches) -> Callable[[PendingRequest], bool]:
     """Whether a request matches a slot of the current class that is still to be had."""
     state = searches.state
-    rows = np.flatnonzero(searches.scope.rows & (state.free | state.evictable))
+    rows = np.flatnonzero(searches.scope.rows & (state.free | state.evictable * _may_evict(division, searches)))
     if state.policy.preemption.partitionable and len(rows):
         return lambda _: True
-    return lambda pending: pending.reads_usage or bool(pending.matching.mask[rows].any())
+    return lambda pending: pending.reads_usage or bool(len(rows) and pending.matching.mask[rows].any())
+
+
+def _may_evict(division: Division, searches: Searches) -> bool:
+    requests = (pending for queue in division.queues.values() for pending in queue.requests)
+    return searches.preemption.possible and not all(map(searches.preemption.is_hopeless, requests))
 
 
 def _run_round(root: ShareNode, total: Amount, caps: RoundCaps, division: Division, searches: Searches) -> None:
@@ -81,12 +86,13 @@ def _run_round(root: ShareNode, total: Amount, caps: RoundCaps, division: Divisi
     history = History(owed, earlier.passed_over, yields_to_precedence=state.policy.group_sort is not None)
     order = FairShareOrder(root, entrants, total, division.job_weights[0], history)
     rows = np.flatnonzero(searches.scope.rows) if len(state.classes.all) > 1 else None
+    may_evict = rows is not None and _may_evict(division, searches)
     while (submitter := order.next()) is not None:
         queue = queues[submitter]
         found = queue.next_placement(searches)
         if found is None or (caps and _passes_a_cap(found[1].claim, caps, division, searches)):
             order.leave(submitter)
-            if rows is not None and not (state.free[rows].any() or state.evictable[rows].any()):
+            if rows is not None and not (state.free[rows].any() or (may_evict and state.evictable[rows].any())):
                 return
             continue
         order.change(submitter, held=0, wanted=queue.wanted)

@@ -56,6 +56,7 @@ class PreemptionSearch:
             [slot.occupant.submitter if slot.occupant else "" for slot in candidates.slots], object
         )
         self._compared: Numbers | None = None
+        self._is_hopeless: dict[PendingRequest, bool] = {}
         self.judge_by(judge)
 
     def judge_by(self, judge: FairSharePreemption) -> None:
@@ -64,6 +65,14 @@ class PreemptionSearch:
         self._victims: Victims | None = None
         self._justifications: dict[str, Rows] = {}
         """By preemptor, the best justification that evicting each kind of slot can have. Grants only lower it."""
+
+    def is_hopeless(self, pending: PendingRequest) -> bool:
+        """Whether the request can evict nothing in this plan, in any class, as under the default policy."""
+        if not self._policy.by_rank_only or pending.reads_usage:
+            return False
+        if pending not in self._is_hopeless:
+            self._is_hopeless[pending] = not self._permitted(pending.job, self._evictable).by_rank.any()
+        return self._is_hopeless[pending]
 
     def targets(self, pending: PendingRequest, allowed: Mask) -> Targets:
         matching = allowed & self._evictable
