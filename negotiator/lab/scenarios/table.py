@@ -94,6 +94,8 @@ def _job(row: Mapping[str, str]) -> Arrival:
             raise ValueError(f"{name} is `{row[name]}`, and should be a whole number")
         return None if value is None else int(value)
 
+    if row.get("submitter", "").lower() in ("total", "totals"):
+        raise ValueError("this looks like a row of totals, and every row should be a job")
     at, seconds = number("arrival"), number("seconds")
     if at is None or seconds is None or max(at, seconds) > _LATEST:
         raise ValueError(f"arrival and seconds should be from 0 to {_LATEST}")

@@ -90,6 +90,7 @@ def test_a_table_reads_the_same_as_a_spreadsheet_saves_it(file, tmp_path, saved)
         ("1.5", '"1,5"', "file:3: arrival is `1,5`"),
         ("cpus", "cores", "file:1: the column `cores` is unknown"),
         ("ann", "a n", "file:2: submitter should be a name"),
+        ("ann", "Total", "file:2: this looks like a row of totals"),
         ("60,2", "60,0", "file:2: cpus should be greater"),
         ("seconds", "length", "no header line names the column `seconds`"),
     ],
