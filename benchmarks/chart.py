@@ -1,4 +1,4 @@
-"""Draws the README's chart from the last results of the row `four-users`: each user's cores over time, on both sides."""
+"""Draws the README's chart from the last results of the row `four-users`: each user's cores over time."""
 
 import argparse
 import json

@@ -83,6 +83,9 @@ def _lapse(slot: Slot, lease: Lease) -> int | None:
     has_run_a_job, idle_since = idle > claimed, heard - (sent - idle)
     if has_run_a_job and idle_since > lease.end + _CHOOSING_SECONDS:
         return idle_since
+    if has_run_a_job and slot.running and slot.running.limits:
+        # A 23.9 schedd never reuses such a claim, and a later one would have done so by then.
+        return idle_since + _ACTIVATION_SECONDS
     return max(lease.end, idle_since) + _ACTIVATION_SECONDS * (1 if has_run_a_job else 4)
 
 
