@@ -16,6 +16,8 @@ _ACTIVATION_SECONDS = 5
 """A job that a schedd chose for a claim just before its lease ended has started this much later."""
 _CHOOSING_SECONDS = 3
 """A schedd may choose a claim's next job this long before the slot shows that it is idle."""
+_RELEASING_SECONDS = 2
+"""Most idle claims are released by then, and a match that is sent meanwhile would be refused."""
 _OF_A_CLAIM = (
     *("RemoteOwner", "RemoteUser", "AccountingGroup", "RemoteGroup", "RemoteNegotiatingGroup", "RemoteAutoregroup"),
     *("ConcurrencyLimits", "ClientMachine", "RemoteScheddName"),
@@ -82,7 +84,7 @@ def _lapse(slot: Slot, lease: Lease) -> int | None:
     )
     has_run_a_job, idle_since = idle > claimed, heard - (sent - idle)
     if has_run_a_job and idle_since > lease.end + _CHOOSING_SECONDS:
-        return idle_since
+        return idle_since + _RELEASING_SECONDS
     if has_run_a_job and slot.running and slot.running.limits:
         # A 23.9 schedd never reuses such a claim, and a later one would have done so by then.
         return idle_since + _ACTIVATION_SECONDS
