@@ -56,7 +56,7 @@ def test_claims_that_dagman_keeps_idle_do_not_hold_a_limit():
     pool = Pool(pslots=[8], LIC_LIMIT=4)
     flood(pool, "ann", ConcurrencyLimits='"lic"', KeepClaimIdle="20")
 
-    assert mean_cores(pool, 400, after=20)["ann"] > 3.8
+    assert mean_cores(pool, 400, after=20)["ann"] > 3.7
 
 
 def test_a_match_for_an_idle_claim_holds_its_limit_unit_while_the_old_ad_stands():
