@@ -13,7 +13,6 @@ from integration.steering import (
     busy_slots,
     hosts,
     matches_by_cycle,
-    set_knobs,
     together,
 )
 from negotiator.lab.layout import pslot, static
@@ -46,13 +45,14 @@ class TestTwoPartitionableMachines:
         assert sorted(gpus) == ["GPU-a", "GPU-a", "GPU-b", "GPU-b"]
 
     @pytest.mark.parametrize(("depth_first", "machines"), [(False, 2), (True, 1)])
-    def test_depth_first_fills_one_machine_before_the_next(self, pool, depth_first, machines):
-        set_knobs(pool, f"NEGOTIATOR_PRE_JOB_RANK = Cpus\nNEGOTIATOR_DEPTH_FIRST = {depth_first}")
+    def test_depth_first_fills_one_machine_before_the_next(self, make_pool, release, depth_first, machines):
+        """In a pool of its own, because another test's last match could keep a machine in doubt."""
+        config = f"NEGOTIATOR_PRE_JOB_RANK = Cpus\nNEGOTIATOR_DEPTH_FIRST = {depth_first}"
+        pool = make_pool(release, slots=[pslot(4), pslot(4, startd=2)], config=config)
 
         pool.submit("dee", 4)
 
         busy_slots(pool, 4)
-        # Both are handed over whole, and the schedd gives further jobs to the one that answers first.
         assert len(hosts(pool)) == machines
 
     def test_without_single_job_matches_users_still_share_the_machines(self, pool):
