@@ -39,7 +39,9 @@ class BackOffs:
         self._back_offs = {key: value for key, value in self._back_offs.items() if _is_remembered(*value, now)}
         self._doubts = {key: value for key, value in self._doubts.items() if now - value[0] < _DOUBT_SECONDS}
         refusals = []
-        for pairing, settled in {(each.flight.kind, each.flight.key): each for each in outcomes}.items():
+        # A claim for an owner's capacity has no user and starts no job, so no ad tells it from a refusal.
+        for_jobs = (each for each in outcomes if not each.flight.match.request.is_for_capacity)
+        for pairing, settled in {(each.flight.kind, each.flight.key): each for each in for_jobs}.items():
             doubts = self._doubts.pop(pairing, (now, 0))[1] + 1
             if settled.outcome is Outcome.DOUBTFUL and doubts < _DOUBTS_PER_REFUSAL:
                 self._doubts[pairing] = now, doubts

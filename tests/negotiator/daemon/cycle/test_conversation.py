@@ -1,6 +1,7 @@
 """A cycle with healthy schedds."""
 
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 
@@ -147,6 +148,21 @@ def test_a_refused_match_is_logged_and_the_job_runs_elsewhere(pool):
     (warning,) = pool.warnings
     assert warning.startswith("Match of job 1.0 of a@test to slot1@model did not start")
     assert [tenant.slot.string("Name") for tenant in pool.tenants()] == ["slot2@model"]
+
+
+def test_a_match_for_an_owners_capacity_starts_no_job_and_is_not_taken_for_refused(pool):
+    def as_capacity(queue):
+        return (replace(request, ad=request.ad.updated({"ProcId": "-99"})) for request in requests_of(queue))
+
+    pool.add_slots(1, Start='State =!= "Claimed"')  # So that no user shows in its ad.
+    pool.submit("a")
+    requests_of, pool.requests_of = pool.requests_of, as_capacity
+    pool.cycle()
+    pool.wait(10)
+
+    pool.cycle()
+
+    assert (len(pool.matches), pool.warnings) == (2, [])
 
 
 def test_a_slot_is_not_offered_while_a_schedd_takes_its_leftovers(pool):
