@@ -224,6 +224,8 @@ class MatchesInFlight:
         if not slot.partitionable or now > flight.cutoff + 1:
             return Outcome.STARTED
         is_at_bound = not match.bound or (slot.ad.number("Cpus") or 0) <= match.bound.cpus_left
+        if match.bound and match.bound.is_counted and not match.bound.most:
+            is_at_bound |= len(flight.claims) >= len(match.grants)
         is_over = flight.is_complete and (is_at_bound or now > (flight.first_seen or now) + 1)
         return Outcome.STARTED if is_over and self._view.is_consistent(slot) else None
 

@@ -5,7 +5,7 @@ slot's ad. Where that is true, it takes only jobs whose owner is the slot's Auth
 The schedd keeps both attributes, as expressions, when it replaces the rest of our ad with the startd's.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from negotiator.matching.single.evaluate import evaluate
@@ -71,7 +71,7 @@ def _is_full(bound: Bound, slot: Slot, claims: int) -> str:
     """Undefined counts as full."""
     floor = f"(Cpus <= {bound.cpus_left}) =!= false"
     if bound.most is None:
-        return floor
+        return " || ".join([floor, *(_has_new_children(slot.ad, claims) if bound.is_counted else ())])
     children, since = slot.ad.integer("NumDynamicSlots"), slot.ad.integer("MyCurrentTime")
     if children is None or since is None or "ChildEnteredCurrentState" not in slot.ad:
         return "true"
@@ -85,6 +85,16 @@ def _is_full(bound: Bound, slot: Slot, claims: int) -> str:
         terms = ",".join(f"{new} ? {amount} : 0" for new, amount in zip(is_new, amounts, strict=True))
         tests.append(f"(sum({{{terms}}}) > {most}) =!= false")
     return " || ".join(tests)
+
+
+def _has_new_children(slot: Ad, count: int) -> Iterator[str]:
+    """Strikes out the times of the children that this ad has, and counts the rest.
+
+    Each claim keeps a copy, so this is one short string where the exact form has a term for each child.
+    """
+    if isinstance(times := evaluate("ChildEnteredCurrentState", slot), list) and times:
+        old = literal("|".join(sorted({str(time) for time in times if isinstance(time, int)})))
+        yield f'(size(split(replaceAll({old}, join(" ", ChildEnteredCurrentState), " "))) >= {count}) =?= true'
 
 
 def _old_child_test(slot: Ad, since: int) -> Callable[[int], str]:

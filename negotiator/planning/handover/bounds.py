@@ -1,7 +1,8 @@
 """How much of a partitionable slot each match lets its schedd take.
 
-The schedd, not the plan, picks the jobs for the leftovers. A bound that only protects shares may be rough, because the
-next plan makes up for it. A bound that protects a ceiling or a quota must hold whichever jobs the schedd picks.
+The schedd, not the plan, picks the jobs for the leftovers. A bound that only protects shares may be rough about their
+sizes, because later plans make up for that. A bound that protects a ceiling or a quota must hold whichever jobs the
+schedd picks.
 """
 
 from collections.abc import Mapping
@@ -18,6 +19,7 @@ class Bounds:
         self._usage = state.usage.copy()
         """With all that the rough bounds so far could let schedds take."""
         self._left: dict[int, Resources] = {}
+        self._waiting = {name for name, queue in queues.items() if queue.is_unsatisfied}
 
     def bounded(self, match: Match) -> Match:
         first, row = match.grants[0], match.grants[0].placement.row
@@ -27,7 +29,9 @@ class Bounds:
         before = self._left.get(row) or pslot.advertised
         taken = {name: sum(size[name] for size in sizes) for name in before}
         leaves = self._left[row] = {name: max(0, amount - taken[name]) for name, amount in before.items()}
-        match = match._replace(bound=Bound(leaves.get("cpus", 0)) if len(match.grants) > 1 else None, leaves=leaves)
+        others_wait = len(self._waiting) > (first.claim.submitter in self._waiting)
+        bound = Bound(leaves.get("cpus", 0), is_counted=others_wait) if len(match.grants) > 1 else None
+        match = match._replace(bound=bound, leaves=leaves)
         if not (match.is_restricted and self._could_break_a_cap(match)):
             return match
         counted = {name: taken[name] for name in self._state.pslots.weighed_resources(row)}

@@ -98,7 +98,9 @@ class Bound(NamedTuple):
     """When a schedd must stop making claims from a partitionable slot's leftovers."""
 
     cpus_left: float
-    """It stops when the slot has no more cores than this. It also takes cores that have come free since the plan."""
+    """It stops when the slot has no more cores than this. That alone lets it take cores freed since the slot's ad."""
+    is_counted: bool = False
+    """Where others wait for such cores: it also stops when it has made as many claims as were planned."""
     most: Resources | None = None
     """Where a cap needs an exact bound: it stops when its new claims hold more than this of any one resource."""
 

@@ -118,3 +118,19 @@ def test_a_schedd_that_ignores_bounds_is_named_and_then_held_to_its_quota():
 
     assert any("ignores the bounds of matches" in line for line in pool.surprises)
     assert 0 < max(held[300:]) <= 6
+
+
+@pytest.mark.parametrize(("other_jobs", "taken"), [(0, 7), (9, 3)])
+def test_cores_that_come_free_while_a_match_is_on_its_way_are_left_to_others_who_wait(other_jobs, taken):
+    pool = Pool(pslots=[8], NEGOTIATOR_CLAIM_LEASE=1)
+    pool.submit("ann", 8, seconds=[10, 10, 10, 21, 21, 21, 21, 999])
+    pool.cycle()
+    pool.wait(20)
+    pool.cycle()
+    pool.submit("ann", other_jobs)
+    pool.submit("newcomer", 9)
+    pool.wait(2)
+
+    pool.cycle(collector_lags=True)
+
+    assert cores(pool)["newcomer"] == taken
