@@ -77,7 +77,7 @@ def _class_plans(divisions: Sequence[Division], matches: Sequence[Match], state:
             each.quotas,
             each.capped,
             division.shares(),
-            turns.carries(division, state.snapshot.now),
+            turns.carries(division, state),
             turns.passed_over(division, own, state),
         )
         for each, division, own in zip(state.classes.all, divisions, by_class, strict=True)

@@ -45,11 +45,17 @@ class ShareNode:
             yield node
             node = node.parent
 
-    def subtree(self) -> Iterator["ShareNode"]:
+    def subtree(self) -> list["ShareNode"]:
         """This node and all below it, parents first."""
-        yield self
+        nodes = [self]
         for child in self.children:
-            yield from child.subtree()
+            nodes += child.subtree() if child.children else (child,)
+        return nodes
+
+    @property
+    def demand(self) -> Amount:
+        """What the submitters at or below this node ask for."""
+        return sum([child.demand for child in self.children]) if self.children else self.wanted
 
 
 def priority_weights(priorities: Sequence[float]) -> list[int]:
@@ -81,43 +87,58 @@ class _Bounds(NamedTuple):
 def _bounds(root: ShareNode) -> dict[ShareNode, _Bounds]:
     """What floors promise each node, and the most that its demand and caps let it use."""
     bounds: dict[ShareNode, _Bounds] = {}
-    for node in reversed(list(root.subtree())):
-        least = sum(bounds[child].least for child in node.children) if node.children else node.floor
-        most = sum(bounds[child].most for child in node.children) if node.children else node.held + node.wanted
-        if node.cap is not None:
-            most = min(most, node.cap)
-        bounds[node] = _Bounds(min(least, most), most)
+    for node in reversed(root.subtree()):
+        least, most = node.floor, node.held + node.wanted
+        if node.children:
+            least, most = map(sum, zip(*map(bounds.__getitem__, node.children), strict=True))
+        if node.cap is not None and node.cap < most:
+            most = node.cap
+        bounds[node] = _Bounds(least if least < most else most, most)
     return bounds
 
 
 def _divide(total: Amount, siblings: list[ShareNode], bounds: list[_Bounds]) -> list[Amount]:
-    """Floors first; then quotas, in order of precedence; then surplus, by weight; then the weightless, equally."""
     most = [bound.most for bound in bounds]
     if sum(most) <= total:
         return most
+    parts: list[Amount] = [0] * len(siblings)
+    for weights, tops in _stages(siblings, bounds):
+        parts, is_spent = _raise_to_level(total, weights, parts, tops)
+        if is_spent:
+            break
+    return parts
+
+
+def _stages(siblings: list[ShareNode], bounds: list[_Bounds]) -> Iterator[tuple[list[Amount], list[Amount]]]:
+    """Floors first; then quotas, in order of precedence; then surplus, by weight; then the weightless, equally.
+
+    Each stage has its weights, and the most that it raises each sibling to.
+    """
+    floors, most = [bound.least for bound in bounds], [bound.most for bound in bounds]
     weights = [sibling.weight for sibling in siblings]
-    floors = [bound.least for bound in bounds]
-    parts = _raise_to_level(total, floors, [0] * len(siblings), floors)
+    yield floors, floors
     by_precedence = sorted(range(len(siblings)), key=lambda index: siblings[index].precedence)
     for _, equals in groupby(by_precedence, key=lambda index: siblings[index].precedence):
-        tops = list(parts)
+        tops: list[Amount] = [0] * len(siblings)
         for index in equals:
             quota = siblings[index].quota
             tops[index] = most[index] if quota is None else min(most[index], quota)
-        parts = _raise_to_level(total, weights, parts, tops)
-    parts = _raise_to_level(total, weights, parts, most)
-    return _raise_to_level(total, [int(weight == 0) for weight in weights], parts, most)
+        yield weights, tops
+    yield weights, most
+    yield [int(weight == 0) for weight in weights], most
 
 
-def _raise_to_level(total: Amount, weights: list[Amount], parts: list[Amount], tops: list[Amount]) -> list[Amount]:
-    """Raise `parts` towards `level * weight`, none past its top, until they add up to `total` or all are full."""
+def _raise_to_level(
+    total: Amount, weights: list[Amount], parts: list[Amount], tops: list[Amount]
+) -> tuple[list[Amount], bool]:
+    """Raise `parts` towards `level * weight`, none past its top, until all are full or, True, add up to `total`."""
     rising = [index for index, weight in enumerate(weights) if weight and tops[index] > parts[index]]
     fixed = sum(parts)
     if not rising or fixed >= total:
-        return parts
-    starts = [(parts[index], weights[index], 1) for index in rising]
+        return parts, fixed >= total
+    starts = [(parts[index], weights[index], 1) for index in rising if parts[index]]
     stops = [(tops[index], weights[index], -1) for index in rising]
-    slope: Amount = 0
+    slope = sum(weights[index] for index in rising if not parts[index])
     # Each event is at the level amount / weight. Between two, the sum of the parts is fixed + slope * level.
     for amount, weight, sign in _by_level(starts + stops):
         if slope * amount >= (total - fixed) * weight:
@@ -125,13 +146,19 @@ def _raise_to_level(total: Amount, weights: list[Amount], parts: list[Amount], t
         slope += sign * weight
         fixed -= sign * amount
     else:
-        return [top if weight and top > part else part for weight, part, top in zip(weights, parts, tops, strict=True)]
+        full = zip(weights, parts, tops, strict=True)
+        return [top if weight and top > part else part for weight, part, top in full], False
     raised = list(parts)
     for index in rising:
         scaled = (total - fixed) * weights[index]
         if scaled > slope * parts[index]:
-            raised[index] = tops[index] if scaled >= slope * tops[index] else Fraction(scaled, slope)
-    return raised
+            raised[index] = tops[index] if scaled >= slope * tops[index] else _quotient(scaled, slope)
+    return raised, True
+
+
+def _quotient(dividend: Amount, divisor: Amount) -> Amount:
+    whole, rest = divmod(dividend, divisor)
+    return Fraction(dividend, divisor) if rest else whole
 
 
 def _by_level(events: list[tuple[Amount, Amount, int]]) -> list[tuple[Amount, Amount, int]]:

@@ -6,17 +6,14 @@ from dataclasses import dataclass
 from operator import add
 
 from negotiator.planning.fair_share.queues import SubmitterQueue, by_class, usable_slots
-from negotiator.planning.fair_share.share_tree import ROOT_MEMBERS, ShareTree
+from negotiator.planning.fair_share.share_tree import ShareTree
 from negotiator.planning.placement.scope import ClassShares
 from negotiator.planning.state.classes import SlotClass
 from negotiator.planning.state.pool_state import PoolState
 from negotiator.planning.values.plan import Share
 from negotiator.shares.amounts import Amount
-from negotiator.shares.entitlements import Party, ShareNode, entitlements
+from negotiator.shares.entitlements import Party, entitlements
 from negotiator.shares.groups import ROOT
-
-RoundCaps = Mapping[Party, Amount]
-"""How much each of these parties may hold before it has to wait for a later round."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,12 +23,12 @@ class Division:
     slot_class: SlotClass
     queues: Mapping[str, SubmitterQueue]
     tree: ShareTree
-    root: ShareNode
+    before: Mapping[Party, tuple[Amount, Amount]]
+    """What each party holds, and what it asks for on top."""
     total: Amount
     """What is divided: the weight that is held, and the free weight that some request can use."""
     entitled: Mapping[Party, Amount]
     """0 for a party whose claims weigh nothing, and that is therefore in no tree."""
-    round_caps: RoundCaps
     job_weights: tuple[Amount, Amount]
     """The least and the most that one waiting job is expected to weigh."""
 
@@ -42,13 +39,8 @@ class Division:
     def shares(self) -> dict[Party, Share]:
         """With what has been granted since."""
         return {
-            node.party: Share(
-                demand=sum(each.wanted for each in node.subtree()),
-                entitlement=self.entitled[node.party],
-                held=node.held,
-                granted=self.tree.held[node.party] - node.held,
-            )
-            for node in self.root.subtree()
+            party: Share(demand, self.entitled[party], held, granted=self.tree.held[party] - held)
+            for party, (held, demand) in self.before.items()
         }
 
 
@@ -72,7 +64,7 @@ def summed(
         sums[party] = list(map(add, sums[party], (share.demand, share.entitlement, share.held, share.granted)))
     asked: dict[Party, Amount] = defaultdict(int)
     for name, queue in queues.items():
-        wanted = sum(pending.request.count * max(pending.costs, default=0) for pending in queue.requests)
+        wanted = sum(pending.request.count * pending.cost for pending in queue.requests)
         for party in state.usage.parties(name):
             asked[party] += wanted
     return {
@@ -84,10 +76,8 @@ def summed(
 def _divide(slot_class: SlotClass, queues: Mapping[str, SubmitterQueue], free: Amount, state: PoolState) -> Division:
     tree = ShareTree(state, slot_class)
     total = tree.held[Party("group", ROOT)] + free
-    # Where groups may regroup, the ungrouped get only their quota at first, and then share the rest with them.
-    regrouping = any(group.autoregroup for group in slot_class.groups)
-    round_caps = {ROOT_MEMBERS: slot_class.quotas[ROOT].own} if regrouping else {}
-    root = tree.tree({name: queue.wanted for name, queue in queues.items()}, round_caps)
-    costs = {cost for queue in queues.values() for pending in queue.requests for cost in pending.costs if cost} or {1}
+    root = tree.tree({name: queue.wanted for name, queue in queues.items()})
+    before = {node.party: (node.held, node.demand) for node in root.subtree()}
+    costs = set[Amount]().union(*(queue.lists.costs for queue in queues.values())) - {0} or {1}
     entitled = defaultdict(int, entitlements(root, total))
-    return Division(slot_class, queues, tree, root, total, entitled, round_caps, (min(costs), max(costs)))
+    return Division(slot_class, queues, tree, before, total, entitled, (min(costs), max(costs)))

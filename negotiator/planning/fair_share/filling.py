@@ -2,11 +2,10 @@
 
 from collections.abc import Callable, Mapping, Sequence
 
-import numpy as np
-
-from negotiator.planning.fair_share.division import Division, RoundCaps
+from negotiator.planning.fair_share.division import Division
+from negotiator.planning.fair_share.openings import Openings, preemptors
 from negotiator.planning.fair_share.queues import SubmitterQueue
-from negotiator.planning.fair_share.share_tree import ROOT_MEMBERS
+from negotiator.planning.fair_share.share_tree import ROOT_MEMBERS, RoundCaps
 from negotiator.planning.placement.requests import PendingRequest
 from negotiator.planning.placement.search import Searches, SlotSearch
 from negotiator.planning.values.plan import Rejection
@@ -20,9 +19,14 @@ from negotiator.shares.order import FairShareOrder, History
 def fill(queues: Mapping[str, SubmitterQueue], divisions: Sequence[Division], searches: Searches) -> None:
     """Class by class. Afterwards, every request that has jobs left has a reason."""
     state = searches.state
+    requests = (pending for queue in queues.values() for pending in queue.requests)
+    may_evict = preemptors(requests if len(divisions) > 1 else (), searches)
     for division in divisions:
         searches.enter(division.slot_class)
-        fill_class(division, searches, _has_a_chance(division, searches) if len(divisions) > 1 else lambda _: True)
+        if len(divisions) == 1:
+            fill_class(division, searches, lambda _: True)
+        elif not (openings := Openings(division, may_evict, state)).are_gone():
+            fill_class(division, searches, openings.has_a_chance, is_full=openings.are_gone)
         searches.scope.finish_class()
     unexplained = [
         (int(pending.classes.argmax()), pending, queue.kept)
@@ -36,7 +40,12 @@ def fill(queues: Mapping[str, SubmitterQueue], divisions: Sequence[Division], se
         pending.reason = SlotSearch(searches, pending, kept, autoregroup=False).reason()
 
 
-def fill_class(division: Division, searches: Searches, takes_part: Callable[[PendingRequest], bool]) -> None:
+def fill_class(
+    division: Division,
+    searches: Searches,
+    takes_part: Callable[[PendingRequest], bool],
+    is_full: Callable[[], bool] = lambda: False,
+) -> None:
     """Floors first, then the group tree, then the groups that may regroup outside it."""
     state, queues, tree, total = searches.state, division.queues, division.tree, division.total
     for queue in queues.values():
@@ -47,15 +56,15 @@ def fill_class(division: Division, searches: Searches, takes_part: Callable[[Pen
 
     standings = state.snapshot.standings
     if floors := {Party("submitter", name): floor for name in queues if (floor := standings[name].floor)}:
-        _run_round(tree.flat((party.name for party in floors), wanted()), total, floors, division, searches)
-    _run_round(tree.tree(wanted(), division.round_caps), total, division.round_caps, division, searches)
-    if division.round_caps:
+        _run_round(tree.flat((party.name for party in floors), wanted()), total, floors, division, searches, is_full)
+    _run_round(tree.tree(wanted()), total, tree.round_caps, division, searches, is_full)
+    if tree.round_caps:
         regrouping = [name for name in queues if division.slot_class.groups.group_of(name).autoregroup]
         for name in regrouping:
             queues[name].restart(lambda each: isinstance(each.reason, QuotaReached), autoregroup=True)
         ungrouped = [name for name in queues if ROOT_MEMBERS in state.usage.parties(name)]
         root = tree.flat(regrouping + ungrouped, wanted())
-        _run_round(root, total - tree.held[root.party] + root.held, {}, division, searches)
+        _run_round(root, total - tree.held[root.party] + root.held, {}, division, searches, is_full)
 
 
 def rejections(queues: Mapping[str, SubmitterQueue]) -> list[Rejection]:
@@ -63,21 +72,9 @@ def rejections(queues: Mapping[str, SubmitterQueue]) -> list[Rejection]:
     return [Rejection(each.request, each.left, each.reason) for each in requests if each.left and each.reason]
 
 
-def _has_a_chance(division: Division, searches: Searches) -> Callable[[PendingRequest], bool]:
-    """Whether a request matches a slot of the current class that is still to be had."""
-    state = searches.state
-    rows = np.flatnonzero(searches.scope.rows & (state.free | state.evictable * _may_evict(division, searches)))
-    if state.policy.preemption.partitionable and len(rows):
-        return lambda _: True
-    return lambda pending: pending.reads_usage or bool(len(rows) and pending.matching.mask[rows].any())
-
-
-def _may_evict(division: Division, searches: Searches) -> bool:
-    requests = (pending for queue in division.queues.values() for pending in queue.requests)
-    return searches.preemption.possible and not all(map(searches.preemption.is_hopeless, requests))
-
-
-def _run_round(root: ShareNode, total: Amount, caps: RoundCaps, division: Division, searches: Searches) -> None:
+def _run_round(
+    root: ShareNode, total: Amount, caps: RoundCaps, division: Division, searches: Searches, is_full: Callable[[], bool]
+) -> None:
     state, queues, earlier = searches.state, division.queues, division.slot_class.history
     names = (node.party.name for node in root.subtree() if node.party.kind == "submitter")
     if not (entrants := [name for name in names if name in queues and queues[name].is_waiting]):
@@ -85,23 +82,18 @@ def _run_round(root: ShareNode, total: Amount, caps: RoundCaps, division: Divisi
     owed = {party: carry.owed for party, carry in earlier.carries.items()}
     history = History(owed, earlier.passed_over, yields_to_precedence=state.policy.group_sort is not None)
     order = FairShareOrder(root, entrants, total, division.job_weights[0], history)
-    rows = np.flatnonzero(searches.scope.rows) if len(state.classes.all) > 1 else None
-    may_evict = rows is not None and _may_evict(division, searches)
-    while (submitter := order.next()) is not None:
+    while not is_full() and (submitter := order.next()) is not None:
         queue = queues[submitter]
         found = queue.next_placement(searches)
         if found is None or (caps and _passes_a_cap(found[1].claim, caps, division, searches)):
             order.leave(submitter)
-            if rows is not None and not (state.free[rows].any() or (may_evict and state.evictable[rows].any())):
-                return
             continue
         order.change(submitter, held=0, wanted=queue.wanted)
         if order.confirm(submitter):
             search, placement = found
             grant = state.assign(search.pending.request, search.pending.job, placement, search.autoregroup)
             searches.scope.granted(placement.claim)
-            is_here = rows is None or searches.scope.rows[placement.row]
-            weight = placement.claim.weight if is_here else 0
+            weight = placement.claim.weight if searches.scope.rows[placement.row] else 0
             queue.took(weight)
             order.change(submitter, held=weight, wanted=queue.wanted)
             for victim in grant.evicted:

@@ -2,7 +2,9 @@
 
 import math
 from collections import defaultdict, deque
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from itertools import compress
+from operator import attrgetter
 
 import numpy as np
 
@@ -13,16 +15,12 @@ from negotiator.planning.state.candidates import Mask
 from negotiator.planning.state.pool_state import PoolState
 from negotiator.planning.values.plan import Placement, Rejection
 from negotiator.planning.values.reasons import (
-    BackingOff,
-    LimitHeld,
-    LimitReached,
-    NeedsDraining,
     OutOfTime,
 )
 from negotiator.planning.values.snapshot import Queue, Request
 from negotiator.shares.amounts import Amount
 
-_NOT_FOR_WANT_OF_A_SHARE = (LimitReached, LimitHeld, BackingOff)
+_has_jobs = attrgetter("left")
 
 
 class RequestQueue:
@@ -30,31 +28,53 @@ class RequestQueue:
 
     def __init__(self, requests: list[PendingRequest], kept: LimitReservations) -> None:
         self.requests, self.kept = requests, kept
-        self.waiting = deque(requests)
+        self.waiting = deque[PendingRequest]()
+        """In the current round."""
         self.search: SlotSearch | None = None
         """For the first waiting request."""
+
+
+class RequestLists:
+    """Some of one submitter's requests. Classes of slots are filled one at a time, so several can share these lists."""
+
+    def __init__(self, queues: list[RequestQueue]) -> None:
+        self.queues = queues
+        self.requests = [pending for queue in queues for pending in queue.requests]
+        self.costs = {cost for pending in self.requests for cost in pending.costs}
+        self.asked = _wanted(self.requests)
+        """Before the first grant."""
+
+    def by_class(self) -> Iterator[tuple[int, "RequestLists"]]:
+        """The number of each class in which any of the requests can run, with those requests."""
+        can_run = np.array([pending.classes for pending in self.requests], ndmin=2).T
+        parts: dict[bytes, RequestLists] = {}
+        for number in np.flatnonzero(can_run.any(axis=1)).tolist():
+            if (key := can_run[number].tobytes()) not in parts:
+                own = set(compress(self.requests, key))
+                parts[key] = RequestLists(
+                    [
+                        RequestQueue([each for each in queue.requests if each in own], queue.kept)
+                        for queue in self.queues
+                    ]
+                )
+            yield number, parts[key]
 
 
 class SubmitterQueue:
     """Its request queues, one for each schedd, take turns. With global job priorities there is only one."""
 
-    def __init__(self, request_queues: list[RequestQueue], matchable: Amount, waits_for_draining: bool) -> None:
-        """`waits_for_draining` says whether a job that needs draining would be helped by a larger share."""
-        self.request_queues, self._matchable, self._waits_for_draining = request_queues, matchable, waits_for_draining
-        self.requests = [pending for queue in request_queues for pending in queue.requests]
-        self.restart(lambda _: True)
+    def __init__(self, lists: RequestLists, matchable: Amount) -> None:
+        self.lists, self.request_queues, self.requests = lists, lists.queues, lists.requests
+        self._asked, self._matchable = lists.asked, matchable
 
     def restart(self, takes_part: Callable[[PendingRequest], bool], autoregroup: bool = False) -> None:
         """For a new round, from the head of each queue. With `autoregroup`, its grants are outside the group."""
-        self._turns, self._autoregroup = deque(self.request_queues), autoregroup
+        self._turns, self._autoregroup, self._asked = deque[RequestQueue](), autoregroup, 0
         for queue in self.request_queues:
-            queue.waiting, queue.search = deque(each for each in queue.requests if each.left and takes_part(each)), None
-        self._asked: Amount = sum(pending.wanted for queue in self.request_queues for pending in queue.waiting)
-
-    def part(self, requests: Container[PendingRequest], matchable: Amount) -> "SubmitterQueue":
-        """With only these requests."""
-        queues = [RequestQueue([each for each in q.requests if each in requests], q.kept) for q in self.request_queues]
-        return SubmitterQueue(queues, matchable, self._waits_for_draining)
+            queue.waiting, queue.search = deque(filter(takes_part, filter(_has_jobs, queue.requests))), None
+            if queue.waiting:
+                self._turns.append(queue)
+                self._asked += _wanted(queue.waiting)
 
     @property
     def wanted(self) -> Amount:
@@ -62,18 +82,16 @@ class SubmitterQueue:
 
     @property
     def is_waiting(self) -> bool:
-        return any(queue.waiting for queue in self._turns)
+        return bool(self._turns)
 
     @property
     def is_unsatisfied(self) -> bool:
-        return any(pending.wanted for pending in self.requests)
+        return any(pending.left and pending.cost for pending in self.requests)
 
-    @property
-    def unmet_demand(self) -> Amount:
-        """Once the filling is over: what a larger share would have let it take."""
-        ignored = _NOT_FOR_WANT_OF_A_SHARE + (() if self._waits_for_draining else (NeedsDraining,))
-        lost = (pending for pending in self.requests if not isinstance(pending.reason, ignored))
-        return max(0, min(sum(pending.wanted for pending in lost), self._matchable))
+    def unmet_demand(self, ignored: Container[type]) -> Amount:
+        """Once the filling is over: what it still wants, without the requests that wait for these kinds of reason."""
+        lost = [each.left * each.cost for each in self.requests if type(each.reason) not in ignored]
+        return max(0, min(sum(lost), self._matchable))
 
     def next_placement(self, searches: Searches) -> tuple[SlotSearch, Placement] | None:
         """The best slot for the most urgent request that can have one. Requests that cannot get their reason."""
@@ -90,7 +108,7 @@ class SubmitterQueue:
             if not searches.scope.is_backfill:
                 pending.reason = found
                 queue.kept.note(pending)
-            self._asked -= pending.wanted
+            self._asked -= pending.left * pending.cost
             self._advance(queue)
         return None
 
@@ -99,7 +117,7 @@ class SubmitterQueue:
         queue = self._turns[0]
         pending = queue.waiting[0]
         pending.left -= 1
-        self._asked -= max(pending.costs, default=0)
+        self._asked -= pending.cost
         self._matchable -= weight
         if not pending.left:
             self._advance(queue)
@@ -109,6 +127,10 @@ class SubmitterQueue:
     def _advance(queue: RequestQueue) -> None:
         queue.waiting.popleft()
         queue.search = None
+
+
+def _wanted(requests: Iterable[PendingRequest]) -> Amount:
+    return sum([pending.left * pending.cost for pending in requests])
 
 
 def prepare_requests(
@@ -137,12 +159,9 @@ def by_class(queues: Mapping[str, SubmitterQueue], state: PoolState) -> list[Map
         return [queues]
     result: list[dict[str, SubmitterQueue]] = [{} for _ in state.classes.all]
     for name, queue in queues.items():
-        matchable, requests = _matchable_weights(queue.requests, state), defaultdict(set)
-        for pending in queue.requests:
-            for number in pending.classes.nonzero()[0].tolist():
-                requests[number].add(pending)
-        for number, own in requests.items():
-            result[number][name] = queue.part(own, matchable[number])
+        matchable = _matchable_weights(queue.requests, state)
+        for number, lists in queue.lists.by_class():
+            result[number][name] = SubmitterQueue(lists, matchable[number])
     return [*result]
 
 
@@ -150,7 +169,7 @@ def _queue_of(requests: Sequence[PendingRequest], state: PoolState) -> Submitter
     policy = state.policy
     lists = _split(requests, policy.global_job_priorities)
     queues = [RequestQueue(each, LimitReservations(state.usage, policy.capacities)) for each in lists]
-    return SubmitterQueue(queues, sum(_matchable_weights(requests, state)), policy.reserving.enabled)
+    return SubmitterQueue(RequestLists(queues), sum(_matchable_weights(requests, state)))
 
 
 def usable_slots(requests: Sequence[PendingRequest], state: PoolState) -> Mask:

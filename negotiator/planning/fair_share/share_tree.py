@@ -13,6 +13,10 @@ from negotiator.shares.groups import ROOT, Group
 from protocol.ad import Ad
 
 ROOT_MEMBERS = Party("members", ROOT)
+_WHOLE = Party("group", ROOT)
+
+RoundCaps = Mapping[Party, Amount]
+"""How much each of these parties may hold before it has to wait for a later round."""
 
 
 class ShareTree:
@@ -25,6 +29,11 @@ class ShareTree:
         self._priorities = {name: state.classes.priority(name, slot_class) for name in self._standings}
         self._weights = dict(zip(self._priorities, priority_weights(list(self._priorities.values())), strict=True))
         self.sort_keys = {group.name: self._sort_key(group) for group in self._groups}
+        # Where groups may regroup, the ungrouped get only their quota at first, and then share the rest with them.
+        regrouping = any(group.autoregroup for group in self._groups)
+        self.round_caps: RoundCaps = {ROOT_MEMBERS: self._quotas[ROOT].own} if regrouping else {}
+        self._branches = {_WHOLE: ShareNode(_WHOLE, weight=1)}
+        self._leaves: dict[str, ShareNode] = {}
 
     def weight(self, party: Party) -> Amount:
         """Its size beside its siblings."""
@@ -33,26 +42,22 @@ class ShareTree:
         quota = self._quotas[party.name]
         return simplest(quota.subtree if party.kind == "group" else quota.own)
 
-    def tree(self, wanted: Mapping[str, Amount], round_caps: Mapping[Party, Amount]) -> ShareNode:
-        """Every submitter that holds or wants anything, under its group."""
-        holders = {party.name for party, held in self.held.items() if party.kind == "submitter" and held}
-        nodes: dict[Party, ShareNode] = {}
-        whole = Party("group", ROOT)
-        root = nodes[whole] = ShareNode(whole, weight=1, held=self.held[whole])
-        for submitter in sorted(holders | wanted.keys()):
-            parent, (_, *above) = root, self._usage.parties(submitter)
-            for party in reversed(above):
-                if party not in nodes:
-                    nodes[party] = parent.adopt(self._branch(party, round_caps.get(party)))
-                parent = nodes[party]
-            parent.adopt(self._leaf(submitter, wanted.get(submitter, 0)))
-            if wanted.get(submitter):
-                self._hurry(parent)
-        return root
+    def tree(self, wanted: Mapping[str, Amount]) -> ShareNode:
+        """Every submitter that holds or wants anything, under its group. Each call updates the same nodes."""
+        holders = (party.name for party, held in self.held.items() if held and party.kind == "submitter")
+        for submitter in sorted({*holders, *wanted} - self._leaves.keys()):
+            self._leaves[submitter] = self._members_of(submitter).adopt(self._leaf(submitter, 0))
+        for party, node in self._branches.items():
+            node.held, node.precedence = self.held[party], math.inf
+        for submitter, node in self._leaves.items():
+            node.held, node.wanted = self.held[node.party], wanted.get(submitter, 0)
+        for members in {node.parent for node in self._leaves.values() if node.wanted and node.parent}:
+            self._hurry(members)
+        return self._branches[_WHOLE]
 
     def flat(self, submitters: Iterable[str], wanted: Mapping[str, Amount]) -> ShareNode:
         """These submitters side by side, whatever their groups."""
-        root = ShareNode(Party("group", ROOT), weight=1)
+        root = ShareNode(_WHOLE, weight=1)
         for submitter in sorted(submitters):
             root.held += root.adopt(self._leaf(submitter, wanted[submitter])).held
         return root
@@ -69,12 +74,20 @@ class ShareTree:
             wanted=wanted,
         )
 
-    def _branch(self, party: Party, cap: Amount | None) -> ShareNode:
-        quota = self.weight(party)
+    def _members_of(self, submitter: str) -> ShareNode:
+        parent = self._branches[_WHOLE]
+        for party in self._usage.parties(submitter)[:0:-1]:
+            if party not in self._branches:
+                self._branches[party] = parent.adopt(self._branch(party))
+            parent = self._branches[party]
+        return parent
+
+    def _branch(self, party: Party) -> ShareNode:
+        quota, cap = self.weight(party), self.round_caps.get(party)
         group = self._groups.find(party.name)
         if party.kind == "group" and group:
             cap = self._usage.cap(Account("group", group.name)) if group.accept_surplus else quota
-        return ShareNode(party, quota, quota, cap, precedence=math.inf, held=self.held[party])
+        return ShareNode(party, quota, quota, cap)
 
     def _hurry(self, members: ShareNode) -> None:
         """A subtree is as early in the order as its earliest group that wants anything."""

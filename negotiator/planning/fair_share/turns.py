@@ -5,18 +5,23 @@ from collections.abc import Sequence
 from negotiator.planning.fair_share.division import Division
 from negotiator.planning.state.pool_state import PoolState
 from negotiator.planning.values.plan import Match
+from negotiator.planning.values.reasons import BackingOff, LimitHeld, LimitReached, NeedsDraining
 from negotiator.shares.carries import Carry, carried
 from negotiator.shares.entitlements import Party, entitlements
 
+_NOT_FOR_WANT_OF_A_SHARE = {LimitReached, LimitHeld, BackingOff}
 
-def carries(division: Division, now: int) -> dict[Party, Carry]:
+
+def carries(division: Division, state: PoolState) -> dict[Party, Carry]:
     """Notes how far each party is below its share of what is now held. Only demand that a larger share would have
     met counts: a job that waits for a limit, say, earns its submitter nothing."""
     queues, held, shortfalls = division.queues, division.tree.held, {}
     if any(queue.is_unsatisfied for queue in queues.values()):
-        root = division.tree.tree({name: queue.unmet_demand for name, queue in queues.items()}, division.round_caps)
+        # Without reservations, a larger share would not help a job that needs draining.
+        ignored = _NOT_FOR_WANT_OF_A_SHARE | (set() if state.policy.reserving.enabled else {NeedsDraining})
+        root = division.tree.tree({name: queue.unmet_demand(ignored) for name, queue in queues.items()})
         shortfalls = {party: share - held[party] for party, share in entitlements(root, root.held).items()}
-    return carried(division.slot_class.history.carries, shortfalls, division.job_weights[1], now)
+    return carried(division.slot_class.history.carries, shortfalls, division.job_weights[1], state.snapshot.now)
 
 
 def passed_over(division: Division, matches: Sequence[Match], state: PoolState) -> dict[Party, int]:

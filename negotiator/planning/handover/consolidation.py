@@ -32,7 +32,7 @@ def consolidated(queues: Mapping[str, SubmitterQueue], searches: Searches) -> li
             continue
         if grant.request not in kinds:
             demands = pending.job.pick(("Requirements", *(f"Require{name}" for name in size)))
-            ranking = searches.ranker.signature(pending.job)
+            ranking = searches.ranker.signature(pending)
             kinds[grant.request] = id(pending.matching), tuple(pending.needs.items()), demands, ranking
         alike[kinds[grant.request], grant.claim[1:], grant.ranks.job].append(grant)
     for each in alike.values():

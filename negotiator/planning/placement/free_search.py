@@ -36,7 +36,7 @@ class FreeSlotSearch:
         self._pending, self._allowed, self._ranker = pending, allowed, ranker
         self._candidates, self._pslots, self._free = state.candidates, state.pslots, state.free
         self._depth_first = state.policy.ranking.depth_first
-        self._order = ranker.free_slots(pending.job)
+        self._order = ranker.free_slots(pending)
         self._restart(shun_crowds=bool(state.pslots.at))
 
     def best(self) -> Placement | None:

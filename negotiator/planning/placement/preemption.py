@@ -23,8 +23,8 @@ Admit = Callable[[Claim, Sequence[Claim]], bool]
 """Whether a claim that replaces these stays under every cap."""
 
 
-class _Permitted(NamedTuple):
-    """The claimed slots that policy lets a job take."""
+class Permitted(NamedTuple):
+    """The claimed slots that policy lets a job take, or the classes that have such a slot."""
 
     by_rank: Mask
     by_priority: Mask
@@ -56,7 +56,6 @@ class PreemptionSearch:
             [slot.occupant.submitter if slot.occupant else "" for slot in candidates.slots], object
         )
         self._compared: Numbers | None = None
-        self._is_hopeless: dict[PendingRequest, bool] = {}
         self.judge_by(judge)
 
     def judge_by(self, judge: FairSharePreemption) -> None:
@@ -66,13 +65,21 @@ class PreemptionSearch:
         self._justifications: dict[str, Rows] = {}
         """By preemptor, the best justification that evicting each kind of slot can have. Grants only lower it."""
 
-    def is_hopeless(self, pending: PendingRequest) -> bool:
-        """Whether the request can evict nothing in this plan, in any class, as under the default policy."""
-        if not self._policy.by_rank_only or pending.reads_usage:
-            return False
-        if pending not in self._is_hopeless:
-            self._is_hopeless[pending] = not self._permitted(pending.job, self._evictable).by_rank.any()
-        return self._is_hopeless[pending]
+    def classes_permitted(self, pending: PendingRequest) -> Permitted | None:
+        """The classes of slots in which policy could let the request evict. None if there is none, as by default."""
+        state, among = self._state, self._evictable
+        everywhere = np.ones(len(state.classes.all), dtype=np.bool_)
+        if pending.reads_usage:
+            return Permitted(everywhere, everywhere)
+        if not self._policy.partitionable:
+            among = among & pending.matching.mask
+        by_rank, by_priority = self._permitted(pending.job, among)
+        if self._candidates.preemption_reads_usage:
+            by_priority = among
+        if not (by_rank.any() or by_priority.any()):
+            return None
+        counts = (np.bincount(state.class_numbers[rows], minlength=len(everywhere)) for rows in (by_rank, by_priority))
+        return Permitted(*(each > 0 for each in counts))
 
     def targets(self, pending: PendingRequest, allowed: Mask) -> Targets:
         matching = allowed & self._evictable
@@ -160,7 +167,7 @@ class PreemptionSearch:
                 return Placement(row, Ranks(0, 0, 0), claim, size, tuple(children[:count]))
         return None
 
-    def _permitted(self, job: Ad, among: Mask) -> _Permitted:
+    def _permitted(self, job: Ad, among: Mask) -> Permitted:
         table = self._candidates.table
         ranks = table.numbers("MY.Rank", job)
         # The table gives one array to all jobs that slots rank alike, and a submitter's requests come together.
@@ -170,7 +177,7 @@ class PreemptionSearch:
         by_priority = among & self._level
         if self._policy.requirements:
             by_priority &= table.truths(self._policy.requirements, job)
-        return _Permitted(among & self._above, by_priority)
+        return Permitted(among & self._above, by_priority)
 
     def _preemption_rank(self, job: Ad, rows: Rows) -> Numbers:
         if not self._policy.rank:

@@ -8,6 +8,7 @@ import numpy as np
 
 from negotiator.matching.single.cache import BoundedCache
 from negotiator.matching.table import Changes, Side
+from negotiator.planning.placement.requests import PendingRequest
 from negotiator.planning.state.candidates import Numbers, Rows
 from negotiator.planning.state.pool_state import PoolState
 from protocol.ad import Ad
@@ -32,6 +33,12 @@ class Ranked(NamedTuple):
     """The first to have this order. It stands for the others, so that they share its evaluations."""
 
 
+class _Description(NamedTuple):
+    job: Ad
+    reads: tuple[frozenset[str], ...]
+    signature: Hashable
+
+
 class Ranker:
     def __init__(self, state: PoolState) -> None:
         self._table, ranking = state.candidates.table, state.policy.ranking
@@ -42,11 +49,11 @@ class Ranker:
             _Rank(ranking.post_job, Side.SLOT, -math.inf),
         )
         self._orders: BoundedCache[Ranked] = BoundedCache(_MOST_CACHED_ROWS, lambda _, order: len(order.rows) + 1)
+        self._descriptions: dict[PendingRequest, _Description] = {}
 
-    def free_slots(self, job: Ad) -> Ranked:
+    def free_slots(self, pending: PendingRequest) -> Ranked:
         """All slots that were free when planning began. Jobs that agree on what the ranks read share one order."""
-        reads = self._reads(job)
-        signature = _signature(job, reads)
+        job, reads, signature = self._described(pending)
         if (ranked := self._orders.get(signature)) is None:
             ranks = self.of_rows(job, self._free_rows)
             order = best_first(*ranks)
@@ -54,12 +61,17 @@ class Ranker:
             self._orders.put(signature, ranked)
         return ranked
 
-    def signature(self, job: Ad) -> Hashable:
+    def signature(self, pending: PendingRequest) -> Hashable:
         """Equal for jobs that put all slots in the same order."""
-        return _signature(job, self._reads(job))
+        return self._described(pending).signature
 
-    def _reads(self, job: Ad) -> tuple[frozenset[str], ...]:
-        return tuple(self._table.reads(text or "0", job, my=my) for text, my, _ in self._ranks)
+    def _described(self, pending: PendingRequest) -> _Description:
+        job, known = pending.job, self._descriptions.get(pending)
+        if known is None or known.job is not job:
+            reads = tuple(self._table.reads(text or "0", job, my=my) for text, my, _ in self._ranks)
+            signature = tuple((name, job.text(name)) for name in sorted({"rank"}.union(*reads)))
+            known = self._descriptions[pending] = _Description(job, reads, signature)
+        return known
 
     def of_rows(self, job: Ad, rows: Rows) -> Numbers:
         """The three ranks, one line of the array each."""
@@ -76,10 +88,6 @@ class Ranker:
                 text, my, unusable = self._ranks[index]
                 value = self._table.value(text or "0", order.job, row, my=my, changes=changes)
                 yield index, float(value) if isinstance(value, (int, float)) and not math.isnan(value) else unusable
-
-
-def _signature(job: Ad, reads: tuple[frozenset[str], ...]) -> Hashable:
-    return tuple((name, job.text(name)) for name in sorted({"rank"}.union(*reads)))
 
 
 def best_first(*keys: Numbers) -> Rows:

@@ -1,7 +1,7 @@
 """Works out, once for each request, which slots it matches and what one of its jobs would weigh."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -49,16 +49,16 @@ class PendingRequest:
     """Estimates of what one job weighs; empty if nothing matches."""
     left: int
     reason: Reason | None = None
+    cost: Amount = field(init=False)
+    """The highest estimate. Erring high is safe: a share that turns out to be too large flows on."""
+
+    def __post_init__(self) -> None:
+        self.cost = max(self.costs, default=0)
 
     @property
     def classes(self) -> Mask:
         """For each class of slots, whether the request can run there, now or in time."""
         return self.matching.classes | self.if_drained.classes if self.if_drained else self.matching.classes
-
-    @property
-    def wanted(self) -> Amount:
-        """Erring high is safe: a share that turns out to be too large flows on."""
-        return self.left * max(self.costs, default=0)
 
 
 class RequestPreparer:
