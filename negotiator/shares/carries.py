@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from fractions import Fraction
 
-from negotiator.shares.amounts import Amount, simplest
+from negotiator.shares.amounts import Amount, rounded, simplest
 from negotiator.shares.entitlements import Party
 
 LIFETIME = 3600
@@ -37,11 +37,11 @@ def carried(
 ) -> dict[Party, Carry]:
     """The carries after a plan that left each party this far below its entitlement."""
     after = {party: carry for party, carry in before.items() if abs(now - carry.updated) < LIFETIME}
+    most_steps = MOST_JOBS * _RESOLUTION
     for party, shortfall in shortfalls.items():
         if shortfall:
             owed = after[party].owed if party in after else 0
-            jobs = max(Fraction(-MOST_JOBS), min(Fraction(MOST_JOBS), Fraction(owed, job_weight)))
             # Rounding keeps denominators from growing with every plan.
-            owed = simplest(Fraction(round(jobs * _RESOLUTION), _RESOLUTION) * job_weight)
-            after[party] = Carry(owed, now, shortfall)
+            steps = max(-most_steps, min(most_steps, rounded(owed, job_weight, _RESOLUTION)))
+            after[party] = Carry(steps and simplest(Fraction(steps * job_weight, _RESOLUTION)), now, shortfall)
     return after

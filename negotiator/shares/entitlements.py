@@ -6,7 +6,7 @@ from fractions import Fraction
 from itertools import groupby
 from typing import Literal, NamedTuple
 
-from negotiator.shares.amounts import Amount, simplest
+from negotiator.shares.amounts import Amount, rounded, simplest
 
 
 class Party(NamedTuple):
@@ -63,9 +63,8 @@ def priority_weights(priorities: Sequence[float]) -> list[int]:
 
     Fractions of the raw floats would give denominators of thousands of digits.
     """
-    worst = Fraction(max(priorities, default=1.0)) * 10**12
-    weights = {priority: round(worst / Fraction(priority)) for priority in set(priorities)}
-    return [weights[priority] for priority in priorities]
+    worst = max(priorities, default=1.0)
+    return [rounded(worst, priority, 10**12) for priority in priorities]
 
 
 def entitlements(root: ShareNode, total: Amount) -> dict[Party, Amount]:

@@ -41,16 +41,16 @@ class FairShareOrder:
         """`unit` is the weight of the smallest grant to be expected."""
         self._total, self._unit = total, unit
         self._entrants: dict[ShareNode | None, _Entrant] = {}
+        lineages: dict[ShareNode | None, list[_Entrant]] = {}
         for node in root.subtree():
             self._entrants[node] = _Entrant(node, self._entrants.get(node.parent), history)
+            lineages[node] = [self._entrants[node], *lineages.get(node.parent, ())]
         self._root = self._entrants[root]
-        self._lineages = {
-            node.party.name: [self._entrants[each] for each in node.lineage()]
-            for node in root.subtree()
-            if node.party.kind == "submitter"
-        }
-        for entrant in {entrant for name in waiting for entrant in self._lineages[name]} - {self._root}:
-            entrant.place = ()
+        self._lineages = {each[0].node.party.name: each for each in lineages.values() if each[0].is_submitter}
+        for name in waiting:
+            for entrant in self._lineages[name]:
+                entrant.place = ()
+        self._root.place = None
         self._deal()
 
     def next(self) -> str | None:
@@ -112,7 +112,8 @@ class FairShareOrder:
 class _Entrant:
     """A node of the tree, with its place in the order.
 
-    Its fractions are held as pairs of integers, which compare five times as fast.
+    Its fractions are held as pairs of integers, which compare five times as fast. Its place has their correctly rounded
+    quotients, which keep order and ties.
     """
 
     def __init__(self, node: ShareNode, parent: "_Entrant | None", history: History) -> None:
@@ -130,7 +131,8 @@ class _Entrant:
     def restart(self, entitled: Amount, unit: Amount) -> None:
         """Parents must restart before their children."""
         self.entitled = entitled
-        self._full_at, self._whole_up_to = entitled.as_integer_ratio(), (entitled - unit).as_integer_ratio()
+        self._full_at = entitled.as_integer_ratio()
+        self._whole_up_to = _difference(self._full_at, unit.as_integer_ratio())
         self.children.clear()
         self.line_up()
 
@@ -141,11 +143,14 @@ class _Entrant:
         held, parts = node.held.as_integer_ratio()
         lacks_a_slot = held * self._whole_up_to[1] <= self._whole_up_to[0] * parts
         if lacks_a_slot or held * self._full_at[1] >= self._full_at[0] * parts:
-            # A correctly rounded quotient keeps order and ties, and compares far faster than a fraction.
             level = held * self._weight[1] / (self._weight[0] * parts)
             need = _WHOLE_SLOT if lacks_a_slot else _NOTHING
             self.place = need, node.precedence, self._is_weightless, level, self._tie_break, node.party, node
         else:
-            excess = node.held - self.entitled - self._owed
-            self.place = _REMAINDER, self._remainder_precedence, excess, self._tie_break, node.party, node
+            excess, parts = _difference(_difference((held, parts), self._full_at), self._owed.as_integer_ratio())
+            self.place = _REMAINDER, self._remainder_precedence, excess / parts, self._tie_break, node.party, node
         (heapq.heapreplace if queue and queue[0][-1] is node else heapq.heappush)(queue, self.place)
+
+
+def _difference(first: tuple[int, int], second: tuple[int, int]) -> tuple[int, int]:
+    return first[0] * second[1] - second[0] * first[1], first[1] * second[1]

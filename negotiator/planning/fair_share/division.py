@@ -1,9 +1,9 @@
 """Divides the pool: the entitlement of every group and submitter, given what each holds and asks for."""
 
+import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from operator import add
 
 from negotiator.planning.fair_share.queues import SubmitterQueue, by_class, usable_slots
 from negotiator.planning.fair_share.share_tree import ShareTree
@@ -11,7 +11,7 @@ from negotiator.planning.placement.scope import ClassShares
 from negotiator.planning.state.classes import SlotClass
 from negotiator.planning.state.pool_state import PoolState
 from negotiator.planning.values.plan import Share
-from negotiator.shares.amounts import Amount
+from negotiator.shares.amounts import Amount, exact
 from negotiator.shares.entitlements import Party, entitlements
 from negotiator.shares.groups import ROOT
 
@@ -59,18 +59,22 @@ def summed(
     """Over all classes. A job that fits several is demand in each, but only once in the sum."""
     if len(classes) == 1:
         return classes[0]
-    sums: dict[Party, list[Amount]] = defaultdict(lambda: [0, 0, 0, 0])
+    by_party: dict[Party, list[Share]] = defaultdict(list)
     for party, share in (each for shares in classes for each in shares.items()):
-        sums[party] = list(map(add, sums[party], (share.demand, share.entitlement, share.held, share.granted)))
+        by_party[party].append(share)
     asked: dict[Party, Amount] = defaultdict(int)
     for name, queue in queues.items():
         wanted = sum(pending.request.count * pending.cost for pending in queue.requests)
         for party in state.usage.parties(name):
             asked[party] += wanted
-    return {
-        party: Share(min(demand, asked[party]), min(entitlement, held + asked[party]), held, granted)
-        for party, (demand, entitlement, held, granted) in sums.items()
-    }
+    return {party: _sum(shares, asked[party]) for party, shares in by_party.items()}
+
+
+def _sum(shares: Sequence[Share], asked: Amount) -> Share:
+    held, demand = sum([each.held for each in shares]), sum([each.demand for each in shares])
+    # Exact, it would have the digits of every class's denominator. It is only shown.
+    entitlement = exact(math.fsum([each.entitlement for each in shares])) or 0
+    return Share(min(demand, asked), min(entitlement, held + asked), held, sum([each.granted for each in shares]))
 
 
 def _divide(slot_class: SlotClass, queues: Mapping[str, SubmitterQueue], free: Amount, state: PoolState) -> Division:

@@ -1,12 +1,11 @@
 """Makes the plan's grants, one at a time, each to the submitter that is furthest below its entitlement."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from negotiator.planning.fair_share.division import Division
-from negotiator.planning.fair_share.openings import Openings, preemptors
+from negotiator.planning.fair_share.openings import ClassOpenings, Openings, preemptors
 from negotiator.planning.fair_share.queues import SubmitterQueue
 from negotiator.planning.fair_share.share_tree import ROOT_MEMBERS, RoundCaps
-from negotiator.planning.placement.requests import PendingRequest
 from negotiator.planning.placement.search import Searches, SlotSearch
 from negotiator.planning.values.plan import Rejection
 from negotiator.planning.values.reasons import QuotaReached
@@ -23,10 +22,9 @@ def fill(queues: Mapping[str, SubmitterQueue], divisions: Sequence[Division], se
     may_evict = preemptors(requests if len(divisions) > 1 else (), searches)
     for division in divisions:
         searches.enter(division.slot_class)
-        if len(divisions) == 1:
-            fill_class(division, searches, lambda _: True)
-        elif not (openings := Openings(division, may_evict, state)).are_gone():
-            fill_class(division, searches, openings.has_a_chance, is_full=openings.are_gone)
+        openings = ClassOpenings(may_evict, searches) if len(divisions) > 1 else Openings()
+        if not openings.are_gone():
+            fill_class(division, searches, openings)
         searches.scope.finish_class()
     unexplained = [
         (int(pending.classes.argmax()), pending, queue.kept)
@@ -40,31 +38,26 @@ def fill(queues: Mapping[str, SubmitterQueue], divisions: Sequence[Division], se
         pending.reason = SlotSearch(searches, pending, kept, autoregroup=False).reason()
 
 
-def fill_class(
-    division: Division,
-    searches: Searches,
-    takes_part: Callable[[PendingRequest], bool],
-    is_full: Callable[[], bool] = lambda: False,
-) -> None:
+def fill_class(division: Division, searches: Searches, openings: Openings) -> None:
     """Floors first, then the group tree, then the groups that may regroup outside it."""
     state, queues, tree, total = searches.state, division.queues, division.tree, division.total
     for queue in queues.values():
-        queue.restart(takes_part)
+        queue.restart(openings.takes_part)
 
     def wanted() -> dict[str, Amount]:
         return {name: queue.wanted for name, queue in queues.items()}
 
     standings = state.snapshot.standings
     if floors := {Party("submitter", name): floor for name in queues if (floor := standings[name].floor)}:
-        _run_round(tree.flat((party.name for party in floors), wanted()), total, floors, division, searches, is_full)
-    _run_round(tree.tree(wanted()), total, tree.round_caps, division, searches, is_full)
+        _run_round(tree.flat((party.name for party in floors), wanted()), total, floors, division, searches, openings)
+    _run_round(tree.tree(wanted()), total, tree.round_caps, division, searches, openings)
     if tree.round_caps:
         regrouping = [name for name in queues if division.slot_class.groups.group_of(name).autoregroup]
         for name in regrouping:
             queues[name].restart(lambda each: isinstance(each.reason, QuotaReached), autoregroup=True)
         ungrouped = [name for name in queues if ROOT_MEMBERS in state.usage.parties(name)]
         root = tree.flat(regrouping + ungrouped, wanted())
-        _run_round(root, total - tree.held[root.party] + root.held, {}, division, searches, is_full)
+        _run_round(root, total - tree.held[root.party] + root.held, {}, division, searches, openings)
 
 
 def rejections(queues: Mapping[str, SubmitterQueue]) -> list[Rejection]:
@@ -73,7 +66,7 @@ def rejections(queues: Mapping[str, SubmitterQueue]) -> list[Rejection]:
 
 
 def _run_round(
-    root: ShareNode, total: Amount, caps: RoundCaps, division: Division, searches: Searches, is_full: Callable[[], bool]
+    root: ShareNode, total: Amount, caps: RoundCaps, division: Division, searches: Searches, openings: Openings
 ) -> None:
     state, queues, earlier = searches.state, division.queues, division.slot_class.history
     names = (node.party.name for node in root.subtree() if node.party.kind == "submitter")
@@ -82,9 +75,9 @@ def _run_round(
     owed = {party: carry.owed for party, carry in earlier.carries.items()}
     history = History(owed, earlier.passed_over, yields_to_precedence=state.policy.group_sort is not None)
     order = FairShareOrder(root, entrants, total, division.job_weights[0], history)
-    while not is_full() and (submitter := order.next()) is not None:
+    while not openings.are_gone() and (submitter := order.next()) is not None:
         queue = queues[submitter]
-        found = queue.next_placement(searches)
+        found = queue.next_placement(searches, openings)
         if found is None or (caps and _passes_a_cap(found[1].claim, caps, division, searches)):
             order.leave(submitter)
             continue

@@ -1,13 +1,13 @@
 """Each submitter's requests in the order they are served, with the jobs that each has left and why they wait."""
 
 import math
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from itertools import compress
-from operator import attrgetter
 
 import numpy as np
 
+from negotiator.planning.fair_share.openings import Openings
 from negotiator.planning.placement.limit_reservations import LimitReservations
 from negotiator.planning.placement.requests import PendingRequest, RequestPreparer
 from negotiator.planning.placement.search import Searches, SlotSearch
@@ -20,18 +20,16 @@ from negotiator.planning.values.reasons import (
 from negotiator.planning.values.snapshot import Queue, Request
 from negotiator.shares.amounts import Amount
 
-_has_jobs = attrgetter("left")
-
 
 class RequestQueue:
     """Requests in priority order. A later request is looked at only when those before it are served or blocked."""
 
     def __init__(self, requests: list[PendingRequest], kept: LimitReservations) -> None:
         self.requests, self.kept = requests, kept
-        self.waiting = deque[PendingRequest]()
-        """In the current round."""
+        self.waiting = list[PendingRequest]()
+        """In the current round; the next is last."""
         self.search: SlotSearch | None = None
-        """For the first waiting request."""
+        """For the next waiting request."""
 
 
 class RequestLists:
@@ -63,15 +61,23 @@ class RequestLists:
 class SubmitterQueue:
     """Its request queues, one for each schedd, take turns. With global job priorities there is only one."""
 
-    def __init__(self, lists: RequestLists, matchable: Amount) -> None:
+    def __init__(self, lists: RequestLists, matchable: Sequence[Amount]) -> None:
+        """`matchable` has, for each class of slots that the queue is for, the most that it can gain there."""
         self.lists, self.request_queues, self.requests = lists, lists.queues, lists.requests
-        self._asked, self._matchable = lists.asked, matchable
+        self._asked, self._matchable, self._matchable_by_class = lists.asked, sum(matchable), matchable
+
+    def by_class(self) -> Iterator[tuple[int, "SubmitterQueue"]]:
+        for number, lists in self.lists.by_class():
+            yield number, SubmitterQueue(lists, [self._matchable_by_class[number]])
 
     def restart(self, takes_part: Callable[[PendingRequest], bool], autoregroup: bool = False) -> None:
         """For a new round, from the head of each queue. With `autoregroup`, its grants are outside the group."""
-        self._turns, self._autoregroup, self._asked = deque[RequestQueue](), autoregroup, 0
+        self._turns, self._autoregroup, self._asked = list[RequestQueue](), autoregroup, 0
         for queue in self.request_queues:
-            queue.waiting, queue.search = deque(filter(takes_part, filter(_has_jobs, queue.requests))), None
+            queue.waiting, queue.search = (
+                [each for each in queue.requests[::-1] if each.left and takes_part(each)],
+                None,
+            )
             if queue.waiting:
                 self._turns.append(queue)
                 self._asked += _wanted(queue.waiting)
@@ -93,21 +99,22 @@ class SubmitterQueue:
         lost = [each.left * each.cost for each in self.requests if type(each.reason) not in ignored]
         return max(0, min(sum(lost), self._matchable))
 
-    def next_placement(self, searches: Searches) -> tuple[SlotSearch, Placement] | None:
+    def next_placement(self, searches: Searches, openings: Openings) -> tuple[SlotSearch, Placement] | None:
         """The best slot for the most urgent request that can have one. Requests that cannot get their reason."""
         while self._turns:
             queue = self._turns[0]
             if not queue.waiting:
-                self._turns.popleft()
+                del self._turns[0]
                 continue
-            pending = queue.waiting[0]
-            search = queue.search = queue.search or SlotSearch(searches, pending, queue.kept, self._autoregroup)
-            found = search.best()
-            if isinstance(found, Placement):
-                return search, found
-            if not searches.scope.is_backfill:
-                pending.reason = found
-                queue.kept.note(pending)
+            pending = queue.waiting[-1]
+            if queue.search or openings.has_a_chance(pending):
+                search = queue.search = queue.search or SlotSearch(searches, pending, queue.kept, self._autoregroup)
+                found = search.best()
+                if isinstance(found, Placement):
+                    return search, found
+                if not searches.scope.is_backfill:
+                    pending.reason = found
+                    queue.kept.note(pending)
             self._asked -= pending.left * pending.cost
             self._advance(queue)
         return None
@@ -115,17 +122,17 @@ class SubmitterQueue:
     def took(self, weight: Amount) -> None:
         """The placement that `next_placement` last returned was granted."""
         queue = self._turns[0]
-        pending = queue.waiting[0]
+        pending = queue.waiting[-1]
         pending.left -= 1
         self._asked -= pending.cost
         self._matchable -= weight
         if not pending.left:
             self._advance(queue)
-        self._turns.rotate(-1)
+        self._turns.append(self._turns.pop(0))
 
     @staticmethod
     def _advance(queue: RequestQueue) -> None:
-        queue.waiting.popleft()
+        queue.waiting.pop()
         queue.search = None
 
 
@@ -159,9 +166,8 @@ def by_class(queues: Mapping[str, SubmitterQueue], state: PoolState) -> list[Map
         return [queues]
     result: list[dict[str, SubmitterQueue]] = [{} for _ in state.classes.all]
     for name, queue in queues.items():
-        matchable = _matchable_weights(queue.requests, state)
-        for number, lists in queue.lists.by_class():
-            result[number][name] = SubmitterQueue(lists, matchable[number])
+        for number, part in queue.by_class():
+            result[number][name] = part
     return [*result]
 
 
@@ -169,7 +175,7 @@ def _queue_of(requests: Sequence[PendingRequest], state: PoolState) -> Submitter
     policy = state.policy
     lists = _split(requests, policy.global_job_priorities)
     queues = [RequestQueue(each, LimitReservations(state.usage, policy.capacities)) for each in lists]
-    return SubmitterQueue(RequestLists(queues), sum(_matchable_weights(requests, state)))
+    return SubmitterQueue(RequestLists(queues), _matchable_weights(requests, state))
 
 
 def usable_slots(requests: Sequence[PendingRequest], state: PoolState) -> Mask:

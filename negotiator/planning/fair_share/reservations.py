@@ -15,8 +15,10 @@ import numpy as np
 
 from negotiator.planning.fair_share.division import Division
 from negotiator.planning.fair_share.filling import fill_class
+from negotiator.planning.fair_share.openings import Openings
 from negotiator.planning.fair_share.queues import RequestQueue, SubmitterQueue
 from negotiator.planning.placement.requests import PendingRequest, claim_on
+from negotiator.planning.placement.scope import Scope
 from negotiator.planning.placement.search import Searches, SlotSearch
 from negotiator.planning.state.candidates import Mask
 from negotiator.planning.state.consumption import ESSENTIAL
@@ -49,6 +51,14 @@ class _WideJob:
     search: SlotSearch | None = None
     rows: list[int] = field(default_factory=list)
     """Those that are held for its jobs."""
+
+
+class _Backfill(Openings):
+    def __init__(self, scope: Scope) -> None:
+        self._scope = scope
+
+    def takes_part(self, pending: PendingRequest) -> bool:
+        return self._scope.run_time(pending) < math.inf
 
 
 class Reserver:
@@ -91,7 +101,7 @@ class Reserver:
         scope.open_for_backfill(deadlines)
         for number in sorted(set(state.class_numbers[list(deadlines)].tolist())):
             self._searches.enter(state.classes.all[number])
-            fill_class(self._divisions[number], self._searches, lambda each: scope.run_time(each) < math.inf)
+            fill_class(self._divisions[number], self._searches, _Backfill(scope))
         for row, reservation in released.items():
             state.hold(row, reservation)
 

@@ -24,7 +24,7 @@ Admit = Callable[[Claim, Sequence[Claim]], bool]
 
 
 class Permitted(NamedTuple):
-    """The claimed slots that policy lets a job take, or the classes that have such a slot."""
+    """The claimed slots that policy lets a job take."""
 
     by_rank: Mask
     by_priority: Mask
@@ -51,7 +51,10 @@ class PreemptionSearch:
         self._state, self._ranker = state, ranker
         self.possible = bool(state.evictable.any())
         self._current_rank = np.array([_current_rank(slot) for slot in candidates.slots])
-        self._alike, self._examples = candidates.codes((slot.occupant, slot.weight) for slot in candidates.slots)
+        self._kinds, examples = candidates.codes(
+            (slot.occupant, slot.weight, slot.slot_class) for slot in candidates.slots
+        )
+        self._all_examples = np.array(examples, dtype=np.intp)
         self._occupants = np.array(
             [slot.occupant.submitter if slot.occupant else "" for slot in candidates.slots], object
         )
@@ -62,24 +65,29 @@ class PreemptionSearch:
         """Each class of slots has its own."""
         self._judge = judge
         self._victims: Victims | None = None
+        is_here = self._state.class_numbers[self._all_examples] == judge.shares.slot_class.number
+        self._examples, self._alike = self._all_examples[is_here], (is_here.cumsum() - 1)[self._kinds]
+        """One row for each kind of slot in the class; and for each of the class's rows, the number of its kind."""
         self._justifications: dict[str, Rows] = {}
         """By preemptor, the best justification that evicting each kind of slot can have. Grants only lower it."""
 
-    def classes_permitted(self, pending: PendingRequest) -> Permitted | None:
-        """The classes of slots in which policy could let the request evict. None if there is none, as by default."""
-        state, among = self._state, self._evictable
-        everywhere = np.ones(len(state.classes.all), dtype=np.bool_)
+    def permitted_at_most(self, pending: PendingRequest) -> Permitted | None:
+        """All that policy could let the request evict in this plan. None if that is nothing, as by default."""
         if pending.reads_usage:
-            return Permitted(everywhere, everywhere)
-        if not self._policy.partitionable:
-            among = among & pending.matching.mask
+            return Permitted(self._evictable, self._evictable)
+        among = self._evictable if self._policy.partitionable else self._evictable & pending.matching.mask
         by_rank, by_priority = self._permitted(pending.job, among)
         if self._candidates.preemption_reads_usage:
             by_priority = among
-        if not (by_rank.any() or by_priority.any()):
-            return None
-        counts = (np.bincount(state.class_numbers[rows], minlength=len(everywhere)) for rows in (by_rank, by_priority))
-        return Permitted(*(each > 0 for each in counts))
+        return Permitted(by_rank, by_priority) if by_rank.any() or by_priority.any() else None
+
+    def could_be_fair(self, submitter: str, rows: Rows) -> bool:
+        """Whether shares could now justify that the submitter evicts from any of these slots of the current class."""
+        if not (len(rows) and self._judge.is_short(submitter)):
+            return False
+        if self._policy.partitionable and self._pslots.at:
+            return True  # Several victims together are judged only by the exact test.
+        return bool(self._update_justifications(submitter)[self._alike[rows]].any())
 
     def targets(self, pending: PendingRequest, allowed: Mask) -> Targets:
         matching = allowed & self._evictable
@@ -108,7 +116,8 @@ class PreemptionSearch:
             row = int(targets.rows[first])
             claim = claim_on(self._candidates, pending, row, self._candidates.slots[row].weight)
             if targets.by_priority[first] and (found := self._judge.justification(claim, self._claims([row]))) < needed:
-                self._judge_again(submitter, row, found)
+                # What is known of the other slots is out of date too.
+                self._update_justifications(submitter)[self._alike[row]] = found
             elif admit(claim, self._claims([row])):
                 pre_job, job, post_job, vacancy, preemption = targets.ranks[first].tolist()
                 return Placement(
@@ -189,13 +198,13 @@ class PreemptionSearch:
             self._justifications[submitter] = np.full(len(self._examples), Justification.FULL, dtype=np.intp)
         return self._justifications[submitter]
 
-    def _judge_again(self, submitter: str, row: int, exactly: Justification) -> None:
-        """The slot in `row` has failed the exact test, so what is known of the other slots is out of date too."""
-        kinds = (self._candidates.slots[each] for each in self._examples)
-        self._victims = self._victims or Victims(self._state, self._judge.shares, list(kinds))
-        known = self._justifications[submitter]
+    def _update_justifications(self, submitter: str) -> Rows:
+        if self._victims is None:
+            kinds = [self._candidates.slots[row] for row in self._examples.tolist()]
+            self._victims = Victims(self._state, self._judge.shares, kinds)
+        known = self._justifications_for(submitter)
         np.minimum(known, self._victims.best_justifications(submitter), out=known)
-        known[self._alike[row]] = exactly
+        return known
 
     def _claims(self, rows: Sequence[int]) -> list[Claim]:
         return [occupant for row in rows if (occupant := self._candidates.slots[row].occupant)]

@@ -32,6 +32,9 @@ class Scope:
     def __init__(self, state: PoolState, shares: Sequence[ClassShares]) -> None:
         self._state, self._shares = state, shares
         self._is_to_come = np.ones(len(shares), dtype=np.bool_)
+        self._classes_to_come = len(shares)
+        """With the one that is being filled."""
+        self._figures = [(each.entitled, state.usage.held_in(each.slot_class)) for each in shares]
         self._owed: dict[str, Numbers] = {}
         self._deadlines: Numbers | None = None
         self.enter(shares[0].slot_class)
@@ -41,6 +44,7 @@ class Scope:
 
     def finish_class(self) -> None:
         self._is_to_come[self.shares.slot_class.number] = False
+        self._classes_to_come -= 1
 
     def open_for_backfill(self, deadlines: Mapping[int, int]) -> None:
         """From now on, only these rows, and only for jobs that declare that they end by then."""
@@ -63,7 +67,7 @@ class Scope:
 
     def other_classes(self, pending: PendingRequest) -> bytes | None:
         """The further classes that the request's next job may go to. Give the result to `rows_for`."""
-        if len(self._shares) == 1 or self.is_backfill:
+        if self._classes_to_come <= 1 or self.is_backfill:
             return None
         owed, cost = self._owed_to(pending.request.submitter), float(min(pending.costs, default=0))
         is_open = self._is_to_come & (owed > cost / 2) & pending.matching.classes
@@ -80,7 +84,7 @@ class Scope:
 
     def _owed_to(self, submitter: str) -> Numbers:
         if submitter not in self._owed:
-            party, held_in = Party("submitter", submitter), self._state.usage.held_in
-            owed = (float(each.entitled[party]) - float(held_in(each.slot_class)[party]) for each in self._shares)
+            party = Party("submitter", submitter)
+            owed = (float(entitled[party]) - held[party] for entitled, held in self._figures)
             self._owed[submitter] = np.fromiter(owed, dtype=float)
         return self._owed[submitter]

@@ -46,6 +46,8 @@ class Victims:
         gain = lost * (2 * their_excess - lost) - taken * (2 * excess + taken)
         least = np.where(excess + taken > _ROUNDING * taken, float(MARGIN) * taken**2, 0)
         is_fair = differs.any(axis=1) & (self._occupants >= 0) & (excess < 0) & (gain > least + _ROUNDING * taken**2)
+        if not is_fair.any():
+            return np.full(len(is_fair), Justification.NONE)
         is_over = (their_excess > 0) & (self._figures[self._occupants, 1] > 0)
         keeps_more = _per_weight(held + taken, weight) <= _per_weight(their_held - lost, their_weight) * (1 + _ROUNDING)
         return np.select(

@@ -81,6 +81,28 @@ def test_with_classes_no_job_is_told_that_slots_are_busy_while_one_is_free(pool)
             assert not any((slot := each.vacant()) and matches(job, slot, 0) for each in pool.machines.values())
 
 
+@settings(max_examples=40, phases=[Phase.generate])
+@given(
+    st.lists(st.integers(1, 9), min_size=2, max_size=4),
+    st.sampled_from(["true", "false", "RemoteUserPrio > 1.2 * SubmitterUserPrio", "RemoteUserResourcesInUse > 0"]),
+    st.lists(st.sampled_from([100, 900, 3000]), min_size=1, max_size=3),
+    st.sampled_from(["0", "TARGET.Favoured =?= true"]),
+)
+def test_each_class_is_preempted_as_a_pool_of_its_own_would_be(sizes, requirements, factors, rank):
+    def after_newcomers(sizes):
+        pool = sites(sizes, PREEMPTION_REQUIREMENTS=requirements)
+        for machine in pool.machines.values():
+            machine.set({"Rank": rank})
+        pool.users(["first"], jobs=99).run(1, seconds=1)
+        for number, factor in enumerate(factors):
+            pool.set(f"user{number}", PriorityFactor=factor + number)
+            pool.submit(f"user{number}", 99, Favoured=str(number == 1))
+        pool.cycle()
+        return [running(pool, f"site{number}") for number in range(len(sizes))]
+
+    assert after_newcomers(sizes) == [after_newcomers([size])[0] for size in sizes]
+
+
 def test_a_user_who_has_long_filled_the_cpu_class_still_gets_half_of_the_gpus():
     pool = gpu_site()
     pool.submit("ann", 40, **ON_CPUS)
