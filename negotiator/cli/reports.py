@@ -16,6 +16,7 @@ from negotiator.lab.scenarios.page import render
 from negotiator.lab.scenarios.report import Report, Table, overview
 
 _STYLES = {True: "green", False: "bold red", None: ""}
+_LABEL_COLUMNS = 24
 
 
 def _in_existing_folder(file: Path | None) -> Path | None:
@@ -72,8 +73,11 @@ def print_report(report: Report) -> None:
 
 def print_table(table: Table) -> None:
     shown = rich.table.Table(box=rich.box.SIMPLE_HEAD)
+    room = (out.width - _LABEL_COLUMNS) // max(1, len(table.headings) - 1)
     for number, heading in enumerate(table.headings):
-        shown.add_column(heading, justify="right" if number else "left", overflow="fold")
+        # Where room is short, the first heading wraps before any figures do.
+        is_whole = number > 0 and all(len(row[number].text) <= room for row in table.rows)
+        shown.add_column(heading, justify="right" if number else "left", overflow="fold", no_wrap=is_whole)
     for row in table.rows:
         shown.add_row(*(Text(printable(cell.text), _STYLES[cell.good]) for cell in row))
     out.print(shown)

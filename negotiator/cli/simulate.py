@@ -1,5 +1,6 @@
 """`negotiator simulate`: a scenario on a pool in memory."""
 
+import gc
 import re
 from typing import Annotated
 
@@ -12,6 +13,9 @@ from negotiator.lab.scenarios import simulated
 from negotiator.lab.scenarios.files import find_scenario
 
 MOST_CYCLES = 1_000_000
+
+_ALLOCATIONS_PER_COLLECTION = 200_000
+"""Each full collection visits every job. At Python's own rate, the benchmarks' week takes 475 s in place of 322."""
 
 
 def simulate(
@@ -52,6 +56,7 @@ def simulate(
     if odd := [each for each in settings or () if not re.fullmatch(r"\s*[\w.]+\s*=.*", each)]:
         raise typer.BadParameter(f"--set {odd[0]}: write KNOB=VALUE, on one line")
     chosen = chosen.model_copy(update={"config": "\n".join([chosen.config, *(settings or ())])})
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     with progress() as tell:
         report = simulated.simulate(chosen, find_release(htcondor, tell), cycles, tell, step)
     conclude([report], as_json=as_json, html=html)
