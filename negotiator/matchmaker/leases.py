@@ -39,6 +39,8 @@ def lease_seconds(length: int, refill_seconds: float, slot: SlotKey, now: int) -
 class Leases:
     def __init__(self) -> None:
         self._leases: dict[Tenancy, Lease] = {}
+        self._keep_idle: set[str] = set()
+        """The submitters whose last claim stayed idle after its lease, and was not released."""
         self.next_lapse: int | None = None
         """When the next idle claim can be matched again, though no ad changes."""
 
@@ -65,15 +67,19 @@ class Leases:
             slot = view.slots.get(tenancy[0])
             if slot and (slot.arriving or tenancy_of(slot) == tenancy):
                 kept[tenancy] = lease
-                if (lapse := _lapse(slot, lease)) is not None and lapse <= now:
+                if (lapse := _lapse(slot, lease, tenancy[2] in self._keep_idle)) is not None and lapse <= now:
                     freed[slot.key] = _as_unclaimed(slot)
+                    self._keep_idle.add(tenancy[2])
                 elif lapse is not None:
                     lapses.append(lapse)
+            elif slot is None or not slot.claimed:
+                self._keep_idle.discard(tenancy[2])
         self._leases, self.next_lapse = kept, min(lapses, default=None)
+        self._keep_idle &= {submitter for _, _, submitter in kept} if self._keep_idle else set()
         return [freed.get(slot.key, slot) for slot in slots] if freed else slots
 
 
-def _lapse(slot: Slot, lease: Lease) -> int | None:
+def _lapse(slot: Slot, lease: Lease, is_likely_kept: bool) -> int | None:
     """By the collector's clock, the time from which an idle claim will start no job."""
     ad = slot.ad
     if ad.string("Activity") != "Idle" or ad.string("State") != "Claimed" or slot.arriving or is_projected(ad):
@@ -84,7 +90,7 @@ def _lapse(slot: Slot, lease: Lease) -> int | None:
     )
     has_run_a_job, idle_since = idle > claimed, heard - (sent - idle)
     if has_run_a_job and idle_since > lease.end + _CHOOSING_SECONDS:
-        return idle_since + _RELEASING_SECONDS
+        return idle_since + (0 if is_likely_kept else _RELEASING_SECONDS)
     if has_run_a_job and slot.running and slot.running.limits:
         # A 23.9 schedd never reuses such a claim, and a later one would have done so by then.
         return idle_since + _ACTIVATION_SECONDS
