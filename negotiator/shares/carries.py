@@ -35,7 +35,10 @@ class Carry:
 def carried(
     before: Mapping[Party, Carry], shortfalls: Mapping[Party, Amount], job_weight: Amount, now: int
 ) -> dict[Party, Carry]:
-    """The carries after a plan that left each party this far below its entitlement."""
+    """The carries after a plan that left each party this far below its entitlement.
+
+    At most one job's weight of that counts. The rest is a matter of whole slots, which the next to come free settle.
+    """
     after = {party: carry for party, carry in before.items() if abs(now - carry.updated) < LIFETIME}
     most_steps = MOST_JOBS * _RESOLUTION
     for party, shortfall in shortfalls.items():
@@ -43,5 +46,6 @@ def carried(
             owed = after[party].owed if party in after else 0
             # Rounding keeps denominators from growing with every plan.
             steps = max(-most_steps, min(most_steps, rounded(owed, job_weight, _RESOLUTION)))
-            after[party] = Carry(steps and simplest(Fraction(steps * job_weight, _RESOLUTION)), now, shortfall)
+            counted = max(-job_weight, min(job_weight, shortfall))
+            after[party] = Carry(steps and simplest(Fraction(steps * job_weight, _RESOLUTION)), now, counted)
     return after

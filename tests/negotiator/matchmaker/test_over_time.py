@@ -52,11 +52,22 @@ def test_no_cap_is_passed_at_any_second(pslots, quota, limit, widths):
         assert cores(pool)["g.ann"] <= quota and cores(pool)["h.bob"] <= limit
 
 
+def test_a_newcomer_is_not_repaid_for_its_wait_with_the_odd_slot():
+    pool = Pool(pslots=[8, 8])
+    flood(pool, "first")
+    mean_cores(pool, 25)
+    flood(pool, "newcomer")
+
+    means = mean_cores(pool, 300, after=90)
+
+    assert means == pytest.approx({"first": 8, "newcomer": 8}, abs=0.5)
+
+
 def test_claims_that_dagman_keeps_idle_do_not_hold_a_limit():
     pool = Pool(pslots=[8], LIC_LIMIT=4)
     flood(pool, "ann", ConcurrencyLimits='"lic"', KeepClaimIdle="20")
 
-    assert mean_cores(pool, 400, after=20)["ann"] > 3.7
+    assert mean_cores(pool, 400, after=20)["ann"] > 3.8
 
 
 def test_a_match_for_an_idle_claim_holds_its_limit_unit_while_the_old_ad_stands():
