@@ -75,7 +75,7 @@ class Leases:
             elif slot is None or not slot.claimed:
                 self._keep_idle.discard(tenancy[2])
         self._leases, self.next_lapse = kept, min(lapses, default=None)
-        self._keep_idle &= {submitter for _, _, submitter in kept} if self._keep_idle else set()
+        self._keep_idle &= {submitter for _, _, submitter in kept}
         return [freed.get(slot.key, slot) for slot in slots] if freed else slots
 
 

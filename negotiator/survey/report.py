@@ -58,5 +58,7 @@ def page(report: ShadowReport) -> str:
 
 
 def _means(title: str, shares: Mapping[str, MeanShare]) -> Table:
-    rows = ((name, each.mean_cores, each.mean_entitled_cores) for name, each in shares.items())
+    rows = (
+        ("All" if name == ROOT else name, each.mean_cores, each.mean_entitled_cores) for name, each in shares.items()
+    )
     return Table.of(title, ["Name", "Mean cores", "Mean entitlement"], rows)

@@ -14,9 +14,7 @@ from negotiator.planning.placement.search import Searches, SlotSearch
 from negotiator.planning.state.candidates import Mask
 from negotiator.planning.state.pool_state import PoolState
 from negotiator.planning.values.plan import Placement, Rejection
-from negotiator.planning.values.reasons import (
-    OutOfTime,
-)
+from negotiator.planning.values.reasons import OutOfTime
 from negotiator.planning.values.snapshot import Queue, Request
 from negotiator.shares.amounts import Amount
 
@@ -30,6 +28,9 @@ class RequestQueue:
         """In the current round; the next is last."""
         self.search: SlotSearch | None = None
         """For the next waiting request."""
+
+    def part(self, requests: Container[PendingRequest]) -> "RequestQueue":
+        return RequestQueue([each for each in self.requests if each in requests], self.kept)
 
 
 class RequestLists:
@@ -49,12 +50,7 @@ class RequestLists:
         for number in np.flatnonzero(can_run.any(axis=1)).tolist():
             if (key := can_run[number].tobytes()) not in parts:
                 own = set(compress(self.requests, key))
-                parts[key] = RequestLists(
-                    [
-                        RequestQueue([each for each in queue.requests if each in own], queue.kept)
-                        for queue in self.queues
-                    ]
-                )
+                parts[key] = RequestLists([queue.part(own) for queue in self.queues])
             yield number, parts[key]
 
 
