@@ -13,7 +13,7 @@ def simplest(amount: Amount) -> Amount:
 
 
 def rounded(dividend: Amount | float, divisor: Amount | float, scale: int) -> int:
-    """The integer nearest to `scale * dividend / divisor`, for a positive divisor. Five times as fast as fractions."""
+    """The integer nearest to `scale * dividend / divisor`, for a positive divisor."""
     (a, b), (c, d) = dividend.as_integer_ratio(), divisor.as_integer_ratio()
     return (2 * scale * a * d + b * c) // (2 * b * c)
 

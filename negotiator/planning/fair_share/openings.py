@@ -1,6 +1,6 @@
 """What one class of slots still has to give, so that no search is made there for a request that has no chance.
 
-With 50 classes and preemption by priority, this cuts a plan on 10,000 slots from 5 s to under 1 s.
+With 50 classes and preemption by priority, this cuts a plan on 10,000 slots from 5 s to 1 s.
 """
 
 from collections.abc import Hashable, Iterable, Mapping

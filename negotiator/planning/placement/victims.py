@@ -1,7 +1,7 @@
 """The test of `fair_preemption` for all kinds of claimed slot at once, in floats.
 
 It only rules victims out; the exact test decides on the one that is taken. With 1,000 submitters on 10,000 slots, this
-cuts a cycle from 34 to 11 CPU seconds.
+cuts a cycle's CPU time to a third.
 """
 
 from collections.abc import Sequence
