@@ -2,7 +2,7 @@ import time
 
 import pytest
 
-from benchmarks import over_time
+from benchmarks import over_time, soak
 from benchmarks.results import summary, verdict
 from benchmarks.slots import SlotMaker
 from benchmarks.workloads import BUSY, GROUPS, UNTIDY
@@ -73,3 +73,14 @@ def test_the_column_matcher_agrees_with_the_library_on_the_benchmark_s_slots(wor
         assert matching.tolist() == oracle.matches(job).tolist()
         assert table.numbers("Rank", job).tolist() == oracle.numbers("Rank", job).tolist()
         assert all(table.matches_one(job, row, cut) == oracle.matches_one(job, row, cut) for row in range(len(slots)))
+
+
+def test_a_short_soak_of_the_modelled_pool_passes_every_plan_check_and_leaves_no_usage(tmp_path):
+    result = soak.modelled(100, tmp_path)
+
+    assert (result.faults, len(result.samples)) == ([], 10)
+
+
+@pytest.mark.parametrize(("mebibytes", "passes"), [((30, 40, 41, 41), True), ((30, 40, 42, 44), False)])
+def test_a_soak_fails_if_memory_still_grows_in_its_second_half(mebibytes, passes):
+    assert soak.Soak([soak.Sample(each, 10, 100) for each in mebibytes]).report() is passes

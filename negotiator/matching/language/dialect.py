@@ -16,8 +16,11 @@ from classad2 import classad2_impl
 _NATIVE = ctypes.PyDLL(classad2_impl.__file__)
 _RECONFIG, _SET_OLD_SEMANTICS = "_Z15ClassAdReconfigv", "_ZN7classad22SetOldClassAdSemanticsEb"
 _SET_KNOB, _ADD_USER_MAP = "_Z12param_insertPKcS0_", "_Z16add_user_mappingPKcS0_"
+_DROP_LOG_LINES = "_Z23dprintf_pause_bufferingv"
 
-HAS_SYMBOLS = all(hasattr(_NATIVE, each) for each in (_RECONFIG, _SET_OLD_SEMANTICS, _SET_KNOB, _ADD_USER_MAP))
+HAS_SYMBOLS = all(
+    hasattr(_NATIVE, each) for each in (_RECONFIG, _SET_OLD_SEMANTICS, _SET_KNOB, _ADD_USER_MAP, _DROP_LOG_LINES)
+)
 
 
 class UserMap(NamedTuple):
@@ -61,6 +64,8 @@ def _bytes(text: str) -> bytes:
 # the pool's configuration, and a bad one would end the process.
 if HAS_SYMBOLS:
     _NATIVE[_RECONFIG]()
+    # Otherwise the library keeps its debug lines for a log that never opens: 144 bytes for each ad that it frees.
+    _NATIVE[_DROP_LOG_LINES]()
 
 # The first time that a value is a nested ad, classad2 imports htcondor2 to find its own ClassAd class. That would read
 # the pool's configuration, and undo the settings above. So the first time is now, with a stand-in.

@@ -151,6 +151,30 @@ def test_a_library_that_means_something_else_is_refused_with_the_release_that_is
         policy_from(Config({}))
 
 
+COUNT_BYTES_KEPT = """
+import ctypes
+from negotiator.matching.language import library
+
+class Mallinfo2(ctypes.Structure):
+    _fields_ = [("before", ctypes.c_size_t * 7), ("in_use", ctypes.c_size_t), ("after", ctypes.c_size_t * 2)]
+
+def bytes_in_use_after(evaluations):
+    for number in range(evaluations):
+        library.run_each(["a + TARGET.b"], {"a": str(number)}, {"b": "1"})
+    return ctypes.CFUNCTYPE(Mallinfo2)(("mallinfo2", ctypes.CDLL(None)))().in_use
+
+first = bytes_in_use_after(10)
+print(bytes_in_use_after(1000) - first)
+"""
+
+
+def test_the_library_keeps_nothing_of_an_evaluation():
+    # In a process of its own, because another test's import of htcondor2 would hide the leak.
+    kept = subprocess.check_output([sys.executable, "-c", COUNT_BYTES_KEPT])
+
+    assert int(kept) < 10_000
+
+
 def test_the_sandbox_loads_no_numpy():
     program = "import sys, negotiator.matching.single.sandbox_child; sys.exit('numpy' in sys.modules)"
 
