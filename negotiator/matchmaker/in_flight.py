@@ -43,6 +43,8 @@ class Flight:
     claims: dict[Tenancy, Slot] = field(default_factory=dict)
     """What the ads have shown of it so far."""
     first_seen: int | None = None
+    saw_other_claims: bool = False
+    """Other claims have appeared on the slot meanwhile. They count against a bound as the match's own do."""
     offered_again: bool = False
     """A schedd offers no job that has a match, so this one's match is gone."""
     queue_is_empty: bool = False
@@ -159,8 +161,9 @@ class MatchesInFlight:
         settled = []
         for flight in sent:
             slot, was_renewed = view.slots.get(flight.key), flight.key in renewed
-            is_overtaken = bool(view.tenancies(flight.key).keys() - flight.earlier - explained)
-            outcome = self._outcome(flight, slot, was_renewed, is_overtaken, now)
+            others = view.tenancies(flight.key).keys() - flight.earlier - flight.claims.keys()
+            flight.saw_other_claims |= bool(others)
+            outcome = self._outcome(flight, slot, was_renewed, is_overtaken=bool(others - explained), now=now)
             if outcome or abs(now - flight.time) >= timeout:
                 settled.append(Settled(flight, outcome or Outcome.GONE, slot, was_renewed))
                 self.forget(flight)
@@ -172,7 +175,8 @@ class MatchesInFlight:
     def _attribute_claims(self, flights: Sequence[Flight], now: int) -> set[Tenancy]:
         explained = {tenancy for flight in flights for tenancy in flight.claims}
         rivals = Counter((flight.key, flight.kind.queue.submitter) for flight in flights)
-        for flight in flights:
+        # A match on a dynamic slot can explain only that slot's claim, so it chooses before a match on the parent.
+        for flight in sorted(flights, key=lambda each: each.match.slot.parent is None):
             submitter = flight.kind.queue.submitter
             for tenancy, slot in sorted(self._view.tenancies(flight.key).items(), key=lambda each: each[0][0]):
                 is_new = tenancy[2] == submitter and tenancy not in flight.earlier and tenancy not in explained

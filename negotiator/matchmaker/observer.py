@@ -58,11 +58,12 @@ class Observer:
                 del self._cuts[tenancy]
 
     def _of_leftovers(self, flight: Flight, now: int) -> Iterator[str]:
-        """Only a schedd that had time and jobs for them can be said not to take leftovers."""
+        """Only a schedd that had time, jobs and room for them can be said not to take leftovers."""
         is_prompt = (flight.first_seen or now) < flight.cutoff - 1
         had_jobs = flight.listed and not flight.queue_is_empty
         is_exact = flight.match.bound and flight.match.bound.most  # Such a bound may err on the safe side.
-        if len(flight.claims) == 1 and not flight.is_complete and is_prompt and had_jobs and not is_exact:
+        had_room = not (is_exact or flight.saw_other_claims)
+        if len(flight.claims) == 1 and not flight.is_complete and is_prompt and had_jobs and had_room:
             schedd = flight.kind.queue.schedd
             own, alike = (Leftovers(name, schedd) for name in machine_names(flight.match.slot))
             if alike not in self._without_leftovers:

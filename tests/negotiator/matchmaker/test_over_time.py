@@ -131,6 +131,22 @@ def test_a_schedd_that_ignores_bounds_is_named_and_then_held_to_its_quota():
     assert 0 < max(held[300:]) <= 6
 
 
+@pytest.mark.parametrize("knobs", [{}, groups({"g": 6})], ids=["no cap", "hard quota"])
+@pytest.mark.parametrize("newcomers", [["g.bob"], ["g.bob", "cy"]], ids=" and ".join)
+@pytest.mark.parametrize("free", [1, 3, 5])
+def test_a_schedd_is_not_blamed_for_the_claims_that_preemption_makes_on_the_same_machine(free, newcomers, knobs):
+    pool = Pool(pslots=[16], PREEMPTION_REQUIREMENTS="RemoteUserPrio > 1.2 * SubmitterUserPrio", **knobs)
+    pool.submit("ann", 16 - free)
+    pool.set("ann", PriorityFactor=100_000.0)
+    pool.run(1).users(newcomers)
+
+    held = [cores(pool)["g.bob"] for _ in live(pool, 70)]
+
+    assert pool.evictions
+    assert held[-1] >= 6
+    assert pool.surprises == []
+
+
 @pytest.mark.parametrize(("other_jobs", "taken"), [(0, 7), (9, 3)])
 def test_cores_that_come_free_while_a_match_is_on_its_way_are_left_to_others_who_wait(other_jobs, taken):
     pool = Pool(pslots=[8], NEGOTIATOR_CLAIM_LEASE=1)
