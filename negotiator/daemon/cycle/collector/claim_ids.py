@@ -58,7 +58,7 @@ class ClaimIds:
         counts = {}
         for slot in slots:
             key = slot.key
-            if key not in self._private or not self.agree_with(slot):
+            if key not in self._private or not self.agree_with(key, slot.ad):
                 count = 0
             else:
                 count = len(self._unspent(key)) if slot.partitionable or key in self._spent else 1
@@ -66,10 +66,10 @@ class ClaimIds:
                 counts[key] = count
         return counts
 
-    def agree_with(self, slot: Slot) -> bool:
+    def agree_with(self, key: SlotKey, public: Ad) -> bool:
         """Whether the public and private ads come from one update. If not, the id may belong to another claim."""
-        theirs = self._update_number(slot.key)
-        return not theirs or theirs == (slot.ad.text("UpdateSequenceNumber") or theirs)
+        theirs = self._update_number(key)
+        return not theirs or theirs == (public.text("UpdateSequenceNumber") or theirs)
 
     def spend(self, slot: Slot, victims: Iterable[Slot]) -> str | None:
         """The claim string for a match, or None if an id is lacking."""

@@ -47,9 +47,11 @@ class SlotFeed:
             self._known, self._last_whole_fetch = {}, started
             await self._remember(ads)
         self._last_fetch = self._last_look = started
-        if not all(claim_ids.agree_with(slot) for _, slot in self._known.values()):
+        if not all(claim_ids.agree_with(slot.key, slot.ad) for _, slot in self._known.values()):
             claim_ids.update(await self._queries.private(_heard_since(started)))
-            await self._remember(await self._queries.public(_heard_since(started)))
+            ads = await self._queries.public(_heard_since(started))
+            # An ad that is newer again waits for the next fetch, so that its slot keeps the ad that goes with its id.
+            await self._remember([ad for ad in ads if claim_ids.agree_with(SlotKey.of(ad), ad)])
         return self.current
 
     @property

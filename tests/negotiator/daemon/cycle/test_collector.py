@@ -96,6 +96,23 @@ def test_an_id_that_changed_just_after_it_was_fetched_is_fetched_again(pool):
     assert pool.running() == {"a": 1}
 
 
+def test_machines_that_each_update_between_two_other_queries_are_all_matched(pool):
+    def update_the_next(command):
+        if command == Command.QUERY_STARTD_ADS and waiting:
+            pool.advertise(waiting.pop())
+
+    pool.add_slots(2)
+    waiting = list(pool.machines)
+    for key in waiting:
+        pool.advertise(key)
+    pool.submit("a", 2)
+    pool.collector.before_answer = update_the_next
+
+    pool.cycle()
+
+    assert (waiting, pool.running()) == ([], {"a": 2})
+
+
 def test_a_warm_cycle_forgets_slots_that_left_and_ids_that_changed(pool):
     pool.add_slots(2)
     pool.cycle()
