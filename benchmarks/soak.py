@@ -166,7 +166,7 @@ def _leftovers(ledger: Ledger) -> list[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.soak", description=__doc__)
-    parser.add_argument("--cycles", type=int, default=10_000, help="of the modelled pool; 0 leaves it out")
+    parser.add_argument("--cycles", type=int, default=20_000, help="of the modelled pool; 0 leaves it out")
     parser.add_argument("--minutes", type=float, default=20, help="of the real pool; 0 leaves it out")
     parser.add_argument("--htcondor", help="a folder that holds sbin/condor_master, or trixie or sid")
     options = parser.parse_args()
