@@ -118,6 +118,21 @@ def test_victims_that_name_a_limit_are_all_replaced(make_pool, release):
     assert pool.log().count("Preempting") == 6
 
 
+def test_a_schedd_is_not_blamed_for_preempting_beside_the_free_cores_that_it_was_given(make_pool, release):
+    pool = make_pool(release, slots=[pslot(6)], config="PREEMPTION_REQUIREMENTS = true")
+    pool.submit("ann", 5)
+    pool.wait_for_running({"ann": 5})
+    pool.run("condor_userprio", "-setfactor", "ann@test", "1000000")
+    pool.run("condor_userprio", "-setfactor", "bea@test", "1")
+    pool.run("condor_userprio", "-setceiling", "bea@test", "4")
+
+    pool.submit("bea", 8)
+
+    pool.wait_for_running({"ann": 2, "bea": 4})
+    pool.wait_for_cycles(3)
+    assert "more than its match allowed" not in pool.log()
+
+
 def test_a_job_that_was_held_for_its_input_bars_nobody_from_the_machine(make_pool, release):
     pool = make_pool(release, slots=[pslot(4)])
     needs_input = {"should_transfer_files": "YES", "transfer_input_files": "input", "skip_filechecks": True}

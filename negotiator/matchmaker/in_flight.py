@@ -16,7 +16,7 @@ _CLAIMING_SECONDS = 10
 """A slot that advertises the same claim id this long after a match was probably never asked for."""
 
 Tenancy = tuple[SlotKey, int | None, str]
-"""One submitter's stay on one slot, told from others by when it began."""
+"""One submitter's stay on one slot, told from others by when it began: None while it waits for a victim to leave."""
 
 
 class Outcome(Enum):
@@ -69,6 +69,11 @@ class Flight:
     def is_complete(self) -> bool:
         planned = sum(grant.claim.weight for grant in self.match.grants)
         return len(self.claims) >= len(self.match.grants) or 0 < planned <= sum(s.weight for s in self.claims.values())
+
+    def comes_after(self, tenancy: Tenancy) -> bool:
+        """Whether the claim is among the earlier ones, if only from when it waited for its victim to leave."""
+        key, _, submitter = tenancy
+        return tenancy in self.earlier or (key, None, submitter) in self.earlier
 
     def unseen(self) -> Iterator[InFlight]:
         for grant in () if self.is_complete else self.match.grants[len(self.claims) :]:
@@ -179,7 +184,7 @@ class MatchesInFlight:
         for flight in sorted(flights, key=lambda each: each.match.slot.parent is None):
             submitter = flight.kind.queue.submitter
             for tenancy, slot in sorted(self._view.tenancies(flight.key).items(), key=lambda each: each[0][0]):
-                is_new = tenancy[2] == submitter and tenancy not in flight.earlier and tenancy not in explained
+                is_new = tenancy[2] == submitter and not flight.comes_after(tenancy) and tenancy not in explained
                 if tenancy in flight.claims or (is_new and not (flight.claims and rivals[flight.key, submitter] > 1)):
                     flight.claims[tenancy] = slot
                     flight.first_seen = flight.first_seen or now

@@ -147,6 +147,19 @@ def test_a_schedd_is_not_blamed_for_the_claims_that_preemption_makes_on_the_same
     assert pool.surprises == []
 
 
+def test_a_claim_that_was_seen_while_its_victim_left_is_not_counted_again_when_it_begins():
+    pool = Pool(pslots=[6], PREEMPTION_REQUIREMENTS=True).users(["ann"], jobs=5).run(1).users(["bob"])
+    pool.set("ann", PriorityFactor=1e6)
+    pool.set("bob", Ceiling=4)
+    arriving = {grant.slot.key: grant.claim for grant in pool.cycle(follow_up=False).grants if grant.victims}
+    while_victims_leave = [slot._replace(arriving=arriving.get(slot.key)) for slot in pool.snapshot.slots]
+
+    pool.matchmaker.observe(while_victims_leave, (), pool.now, pool.settings.patience, pool.policy.weighing)
+    pool.run(2)
+
+    assert (len(arriving), cores(pool)["bob"], pool.surprises) == (3, 4, [])
+
+
 @pytest.mark.parametrize(("other_jobs", "taken"), [(0, 7), (9, 3)])
 def test_cores_that_come_free_while_a_match_is_on_its_way_are_left_to_others_who_wait(other_jobs, taken):
     pool = Pool(pslots=[8], NEGOTIATOR_CLAIM_LEASE=1)
