@@ -1,5 +1,6 @@
 """The pool's password, signing keys and stored tokens. Files are read at each use, so new ones count at once."""
 
+import json
 import os
 import time
 from collections.abc import Iterator, Mapping
@@ -83,10 +84,11 @@ class Keyring:
 
         try:
             expression = classad2.ExprTree(self._revocation)
-        except classad2.ClassAdException:
+        except (classad2.ClassAdException, UnicodeError):
             raise SettingError(f"{self._revocation_knob} does not parse: {self._revocation!r}") from None
         scalars = {name: value for name, value in claims.items() if name and isinstance(value, str | int | float)}
         try:
+            json.dumps(scalars, ensure_ascii=False).encode()  # Raises where classad2 would crash: not UTF-8.
             return expression.eval(classad2.ClassAd(scalars)) is not False
-        except (classad2.ClassAdException, ValueError, OverflowError):
+        except (classad2.ClassAdException, ValueError, SystemError):  # The last is a number past 64 bits.
             return True

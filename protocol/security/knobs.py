@@ -96,5 +96,5 @@ def _evaluate(expression: str) -> object:
 
     try:
         return classad2.ExprTree(expression).eval()
-    except classad2.ClassAdException:
+    except (classad2.ClassAdException, UnicodeError):
         return None

@@ -42,7 +42,9 @@ def _stock_accepts(pattern: str) -> bool:
     import classad2  # Slow to load, and only a faulty map needs it.
 
     try:
-        return isinstance(classad2.ExprTree('regexp(Pattern, "")').eval(classad2.ClassAd({"Pattern": pattern})), bool)
+        # As bytes, because classad2 crashes on a string that is not UTF-8.
+        ad = classad2.ClassAd({"Pattern": pattern.encode(errors="surrogateescape")})
+        return isinstance(classad2.ExprTree('regexp(Pattern, "")').eval(ad), bool)
     except (classad2.ClassAdException, ValueError):
         return False
 

@@ -6,6 +6,7 @@ from protocol.ad import Ad
 from protocol.commands import Level
 from protocol.errors import Refused, SettingError
 from protocol.security.authorization import Authorization, Host
+from protocol.security.keyring import Keyring
 from protocol.security.knobs import Knobs
 from protocol.security.mapfile import MapFile
 from protocol.security.policy import Wish, read_policy, reconcile
@@ -84,6 +85,8 @@ def test_the_two_names_of_the_pool_user_stand_for_each_other():
         ("SEC_USE_FAMILY_SESSION", "perhaps", "true or false"),
         ("SEC_TOKEN_REVOCATION_EXPR", "jti ==", "does not parse"),
         ("SEC_TOKEN_BLACKLIST_EXPR", "jti ==", "does not parse"),
+        ("SEC_TOKEN_REVOCATION_EXPR", 'sub == "jos\udce9"', "does not parse"),
+        ("SEC_DEFAULT_SESSION_DURATION", "une journ\udce9e", "a number"),
         ("DENY_WRITE", "+staff", "list its members"),
     ],
 )
@@ -141,6 +144,18 @@ def test_a_line_of_a_map_that_stock_passes_over_is_named_and_the_others_count(li
 def test_a_pattern_that_only_stock_can_read_is_refused_because_a_later_line_would_take_its_place():
     with pytest.raises(SettingError, match="MAP: line 1"):
         MapFile(Knobs({}.get), "MAP", "SSL /\\Qbanned\\E/ nobody\nSSL /.*/ trusted")
+
+
+def test_a_faulty_pattern_in_latin_1_is_passed_over():
+    assert MapFile(Knobs({}.get), "MAP", "SSL /CN=Jos\udce9)/ jose\nSSL bob b").map("SSL", "bob") == "b"
+
+
+@pytest.mark.parametrize("claims", [{"sub": "jos\udce9"}, {"\ud800": "ann"}, {"sub": "ann", "jti": 10**30}])
+def test_a_token_that_the_revocation_expression_cannot_read_is_revoked(claims):
+    keyring = Keyring(Knobs({"SEC_TOKEN_REVOCATION_EXPR": 'sub =?= "bob"'}.get))
+
+    assert keyring.objection_to({"sub": "josé"}) is None
+    assert keyring.objection_to(claims) == "SEC_TOKEN_REVOCATION_EXPR revokes it"
 
 
 def test_pcres_classes_and_named_groups_are_read():
