@@ -96,6 +96,8 @@ class Delivery:
             return
         async with gatherer.holding(outbox.listed):
             offer = outbox.listed.unused_offer(any_age=lists_are_new)
+            if self._setup.settings.inform_startd and not lists_are_new:
+                offer = None  # An informed startd waits out MATCH_TIMEOUT if the job has just left, so ask again.
             batch = outbox.with_jobs(offer or []) or outbox.with_jobs(await outbox.ask(self._negotiations))
             if batch:
                 await self._send(outbox, batch)

@@ -25,6 +25,23 @@ def test_a_freed_slot_is_matched_again_within_seconds_and_that_is_no_cycle(pool)
     assert [each for each in pool.schedds[1].rejections[rejections:] if "jobs are waiting" not in each] == []
 
 
+def test_a_startd_is_not_told_of_a_match_for_a_job_that_was_removed_a_moment_ago(pool):
+    pool.configure(NEGOTIATOR_INFORM_STARTD=True)
+    pool.add_slots(1, StartdIpAddr='"not an address"')
+    running = pool.submit("a")
+    pool.cycle()
+    pool.wait(20)
+    waiting = pool.submit("b")
+    pool.cycle()
+    pool.remove(waiting)
+    pool.remove(running)
+
+    pool.live(5)
+
+    assert [match.owner for match in pool.matches] == ["a@test"]
+    assert not any("MATCH_INFO" in line for line in pool.log)
+
+
 def test_while_no_job_waits_nobody_is_asked(pool):
     pool.add_slots(4)
     pool.submit("a", 2)
